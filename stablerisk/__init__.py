@@ -1,0 +1,27 @@
+"""Clinical risk models that stay right when coding, care and patients change."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that `--help`, and each half on its own cluster, load only what they need.
+_HOMES = {
+    "InputError": "shared.errors",
+    "Study": "shared.study",
+    "load_study": "shared.study_file",
+    "load_model": "ray_training.model",
+    "keep_engines": "engines",
+    **dict.fromkeys(
+        (
+            *("init", "simulate", "ingest", "cohort", "train", "tune", "compare", "explain", "drift", "report", "run"),
+            *("score", "retrain", "rollback", "history", "prune", "export", "reproduce"),
+        ),
+        "api",
+    ),
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stablerisk' has no attribute {name!r}")
+    return getattr(import_module(f"stablerisk.{_HOMES[name]}"), name)

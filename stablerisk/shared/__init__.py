@@ -1,0 +1,1 @@
+"""The vocabulary of the whole: study file, code systems, tables, workspace and errors."""

@@ -1,0 +1,103 @@
+"""The `features` and `train` parts of a study.
+
+These are plain dataclasses, validated by pydantic only when a study is read, so that the models run with PyTorch alone.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["diagnosis", "procedure", "drug", "lab", "other"]
+Attribute = Literal["age", "sex", "race", "marital_status"]
+Backbone = Literal[
+    "gru", "lstm", "dipole", "retain", "concare", "stagenet", "transformer", "deephit", "logistic", "boosting"
+]
+Method = Literal["none", "reweight", "dg", "adadiag", "post_only", "pooled", "finetune", "balance", "crosswalk", "auto"]
+TABULAR = ("logistic", "boosting")
+
+
+class Settings:
+    __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}
+
+    def require_positive(self, *names: str, or_zero: bool = False) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if value is not None and (value < 0 or (value == 0 and not or_zero)):
+                raise ValueError(f"{name} must be {'0 or more' if or_zero else 'above 0'}")
+
+
+@dataclass(frozen=True)
+class Features(Settings):
+    kinds: tuple[Kind, ...] = ("diagnosis",)
+    code_length: int | None = 3
+    demographics: tuple[Attribute, ...] = ("age", "sex")
+    time: bool = True
+    max_visits: int = 100
+    lab_bins: int = 5
+
+    def __post_init__(self) -> None:
+        self.require_positive("code_length", "max_visits", "lab_bins")
+        if not self.kinds:
+            raise ValueError("kinds needs at least one kind of event")
+
+
+@dataclass(frozen=True)
+class Weights(Settings):
+    """Both losses are divided by their value at equal weights, so alpha and beta matter only as a ratio."""
+
+    alpha: float = 1.0
+    beta: float = 1.0
+    latent: int = 32
+    learning_rate: float = 0.01
+    steps: int = 300
+    min_effective_share: float = 0.55
+
+    def __post_init__(self) -> None:
+        self.require_positive("latent", "learning_rate", "steps")
+        self.require_positive("alpha", "beta", "min_effective_share", or_zero=True)
+        if self.alpha + self.beta == 0:
+            raise ValueError("alpha and beta cannot both be 0")
+
+
+@dataclass(frozen=True)
+class Pretrain(Settings):
+    study: str
+    finetune: bool = True
+
+
+@dataclass(frozen=True)
+class Train(Settings):
+    backbone: Backbone = "gru"
+    method: Method = "auto"
+    head: Literal["binary", "survival"] = "binary"
+    seed: int | None = None
+    hidden: int = 64
+    layers: int = 1
+    dropout: float = 0.2
+    learning_rate: float = 0.003
+    weight_decay: float = 0.1
+    batch_size: int = 128
+    epochs: int = 40
+    patience: int = 3
+    adversary: float = 0.1
+    time_bins: int = 20
+    ranking: float = 0.1
+    weights: Weights = Weights()
+    crosswalk: str | None = None
+    recalibrate: Literal["none", "intercept", "slope"] = "none"
+    pretrain: Pretrain | None = None
+    only: dict[str, str] = field(default_factory=dict)
+    baselines: bool = True
+
+    def __post_init__(self) -> None:
+        self.require_positive("hidden", "layers", "learning_rate", "batch_size", "epochs", "patience", "time_bins")
+        self.require_positive("seed", "dropout", "weight_decay", "adversary", "ranking", or_zero=True)
+        if self.dropout >= 1:
+            raise ValueError("dropout must be below 1")
+        if self.hidden % 4:
+            raise ValueError("hidden must be a multiple of 4")
+        if self.head == "survival" and self.backbone in TABULAR:
+            raise ValueError(f"the survival head needs a neural backbone, not {self.backbone}")
+
+    @property
+    def survival(self) -> bool:
+        return self.head == "survival" or self.backbone == "deephit"

@@ -1,0 +1,54 @@
+"""Files on a local disk or on S3-compatible storage."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from upath import UPath
+
+
+def is_local(path: UPath | str) -> bool:
+    return "://" not in str(path)
+
+
+def write_bytes(path: UPath, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part. An object store's put is atomic already."""
+    if not is_local(path):
+        path.write_bytes(content)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(f"{path}.{uuid.uuid4().hex}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(str(path))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: UPath, content: Any) -> None:
+    write_bytes(path, json.dumps(content, indent=1, default=_plain).encode())
+
+
+def read_json(path: UPath) -> Any:
+    """The file's content, or None if there is no such file."""
+    # Other processes write these files, so a cached listing would be stale.
+    path.fs.invalidate_cache()
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+
+
+def remove(path: UPath) -> None:
+    path.fs.invalidate_cache()
+    if path.exists():
+        path.fs.rm(path.path, recursive=True)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,1 @@
+"""Simulated claims in the MarketScan layout, with a known true risk and planted shifts."""

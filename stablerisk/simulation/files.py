@@ -1,0 +1,87 @@
+"""Writing a simulation as files, a table and a year to each, in bounded memory."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as csv
+import pyarrow.parquet as pq
+
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.source import SIMULATED_MARKER
+from stablerisk.simulation.claims import ICD10_DAY, claims_tables
+from stablerisk.simulation.patients import chunks, day_number
+from stablerisk.simulation.populations import Simulation
+
+
+@cache
+def _us_dates() -> pa.Array:
+    return pc.strftime(pa.array(np.arange(20_000, dtype=np.int32), pa.date32()), "%m/%d/%Y")
+
+
+def _by_file(name: str, table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    if name == "demo":
+        yield name, table
+        return
+    years = pc.year(table.column(1))
+    for year in pc.unique(years).to_pylist():
+        part = table.filter(pc.equal(years, year))
+        # As in the real files, DXVER first appears in 2015.
+        absent = ["DXVER"] if year < 2015 and "DXVER" in part.column_names else []
+        yield f"{name}{year % 100:02}", part.drop_columns(absent)
+
+
+def _as_text(table: pa.Table) -> pa.Table:
+    columns = [_us_dates().take(each.cast(pa.int32())) if each.type == pa.date32() else each for each in table.columns]
+    return pa.table(columns, names=table.column_names)
+
+
+def _open(path: Path, schema: pa.Schema) -> Any:
+    if path.suffix == ".parquet":
+        return pq.ParquetWriter(path, schema)
+    return csv.CSVWriter(path, schema, write_options=csv.WriteOptions(quoting_style="none"))
+
+
+def write_simulation(simulation: Simulation, folder: Path, progress: Callable[..., None]) -> dict[str, Any]:
+    """Write the files into `folder`, which may be new, empty, or hold an earlier simulation, which is replaced."""
+    if "coding" in simulation.shifts and day_number(simulation.shift_date) < ICD10_DAY:
+        raise InputError("A simulated coding shift moves ICD-10 codes, so its date is 2015-10-01 or later.")
+    marker, settings = folder / SIMULATED_MARKER, simulation.model_dump(mode="json")
+    earlier = json.loads(marker.read_text()) if marker.exists() else {"files": []}
+    if folder.is_file() or (not marker.exists() and any(path.name != "_draft" for path in folder.glob("*"))):
+        raise InputError(f"{folder} holds other files. Simulated claims need a folder of their own.")
+    if earlier.get("settings") == settings and all((folder / name).exists() for name in earlier["files"]):
+        return dict(earlier)
+
+    draft = folder / "_draft"
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    writers: dict[str, Any] = {}
+    rows: dict[str, int] = {}
+    with ExitStack() as stack:
+        for patients in chunks(simulation):
+            for name, table in claims_tables(simulation, patients).items():
+                rows[name] = rows.get(name, 0) + len(table)
+                for stem, part in _by_file(name, table):
+                    file, part = f"{stem}.{simulation.format}", _as_text(part) if simulation.format == "csv" else part
+                    if file not in writers:
+                        writers[file] = stack.enter_context(_open(draft / file, part.schema))
+                    writers[file].write_table(part)
+            progress("simulating", rows["demo"], simulation.patients)
+    # The marker goes first and claims no settings, so that a kill leaves the files labelled and to be redone.
+    marker.write_text(json.dumps({"files": sorted({*writers, *earlier["files"]})}))
+    for name in earlier["files"]:
+        (folder / Path(name).name).unlink(missing_ok=True)
+    for name in writers:
+        (draft / name).rename(folder / name)
+    draft.rmdir()
+    summary = {"simulated": True, "settings": settings, "rows": rows, "files": sorted(writers)}
+    marker.write_text(json.dumps(summary, indent=1))
+    return summary
