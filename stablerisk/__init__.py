@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
+
 # Imported on first use, so that `--help`, and each half on its own cluster, load only what they need.
 _HOMES = {
     "InputError": "shared.errors",

@@ -10,6 +10,8 @@ from stablerisk.shared import icd
 # holds its result to three figures, which a model's vocabulary turns into a bin.
 NATIVE = ["kind", "system", "code", "unit", "level", "value"]
 VALUE_FORMAT = "%.2e"
+# Codes of these systems are stored in upper case, without dots, dashes or spaces.
+STANDARD_SYSTEMS = ("icd9cm", "icd10cm", "icd9proc", "icd10pcs", "cpt", "ndc")
 
 
 def feature_names(kind: str, system: str, code: str, unit: str, level: str, length: int | None) -> tuple[str, ...]:

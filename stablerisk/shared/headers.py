@@ -16,6 +16,7 @@ from stablerisk.shared.layouts import Layout
 
 MAX_LINE = 1_000_000
 MAX_TITLE_ROWS = 30
+_LARGE_BYTES = 64 * 2**20
 _SEPARATORS = ",;\t|"
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2"}
 
@@ -28,6 +29,9 @@ class Header:
     # The header row and the title rows above it, as cells.
     top_rows: tuple[tuple[str, ...], ...] = ()
     has_multiline_cells: bool = False
+    # Spark can split a large, plain file among tasks only by taking every line break for the end of a row.
+    is_large: bool = False
+    types: str = ""
 
 
 def read_header(path: UPath, name: str, layout: Layout, encoding: str, quiet: bool = False) -> Header | None:
@@ -54,7 +58,8 @@ def candidates(path: UPath, name: str, encoding: str) -> list[Header]:
             return [Header("delta", _clean([field.name for field in tables.open_table(path).schema().fields]))]
         if path.suffix.lower() == ".parquet":
             with path.open("rb") as file:
-                return [Header("parquet", _clean(pq.read_schema(file).names))]
+                schema = pq.read_schema(file)
+            return [Header("parquet", _clean(schema.names), types=str((schema.names, schema.types)))]
         if path.suffix.lower() == ".sas7bdat":
             return [Header("sas", _sas_columns(path, name))]
         return _csv_candidates(path, name, encoding)
@@ -87,13 +92,13 @@ def _csv_candidates(path: UPath, name: str, encoding: str) -> list[Header]:
     if max(map(len, top.split("\n"))) > MAX_LINE:
         raise InputError(f"{name} has a line of more than {MAX_LINE:,} characters.")
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
-    found = []
+    found, is_large = [], not compression and path.stat().st_size > _LARGE_BYTES
     for separator in _SEPARATORS:
         rows = list(islice(csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=True), 1000))
         multiline = any("\n" in cell for row in rows for cell in row)
         filled = [tuple(cell.strip() for cell in row) for row in rows if any(row)][: MAX_TITLE_ROWS + 1]
         for number, row in enumerate(filled):
-            found.append(Header("csv", _clean(list(row)), separator, tuple(filled[: number + 1]), multiline))
+            found.append(Header("csv", _clean(list(row)), separator, tuple(filled[: number + 1]), multiline, is_large))
     return found
 
 

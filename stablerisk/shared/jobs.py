@@ -6,6 +6,7 @@ The same files serve an embedded engine, spark-submit and a Ray job, so no patie
 import errno
 import os
 import queue
+import shutil
 import signal
 import sys
 import threading
@@ -22,6 +23,7 @@ from stablerisk.shared.storage import read_json, write_json
 from stablerisk.shared.study import Study
 
 Summary = dict[str, Any]
+SCRATCH_VARIABLE = "STABLERISK_SCRATCH"
 
 
 class ProgressFile:
@@ -77,6 +79,7 @@ def serve(handler: Callable[[Job], Summary]) -> None:
             for line in lines:
                 waiting.put(line.rstrip("\n"))
         # The front door has finished or was killed. This process leads a group that holds the engine and nothing else.
+        shutil.rmtree(os.environ[SCRATCH_VARIABLE], ignore_errors=True)
         os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=listen, daemon=True).start()

@@ -70,7 +70,7 @@ FORMATS: dict[str, tuple[Layout, ...]] = {
             "condition_concept_id",
             joins=("concept", "visit_occurrence"),
         ),
-        _omop("procedure_occurrence", "procedure_date", "procedure_concept_id", joins=("concept",)),
+        _omop("procedure_occurrence", "procedure_date", "procedure_concept_id", joins=("concept", "visit_occurrence")),
         _omop("drug_exposure", "drug_exposure_start_date", "drug_concept_id", joins=("concept",)),
         _omop("measurement", "measurement_date", "measurement_concept_id", joins=("concept",)),
         _omop("observation", "observation_date", "observation_concept_id", joins=("concept", "visit_occurrence")),
@@ -95,6 +95,12 @@ def layouts_of(source: Source) -> tuple[Layout, ...]:
     if source.format != "table":
         return FORMATS[source.format]
     return tuple(_mapped(name, table) for name, table in table_maps(source).items())
+
+
+def year_in_name(layout: str, name: str) -> str:
+    """SynPUF has the year of its coverage months in the file's name alone; for other files this is ''."""
+    year = re.search(r"20\d\d", name.rpartition("/")[2])
+    return year[0] if year and layout == "beneficiaries" else ""
 
 
 def table_maps(source: Source) -> dict[str, TableFile]:

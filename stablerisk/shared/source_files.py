@@ -11,7 +11,7 @@ from upath import UPath
 from stablerisk.shared import tables
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.headers import read_header
-from stablerisk.shared.layouts import Layout, layouts_of
+from stablerisk.shared.layouts import Layout, layouts_of, year_in_name
 from stablerisk.shared.source import Source
 from stablerisk.shared.storage import is_local
 from stablerisk.shared.workspace import digest, stage_key
@@ -52,9 +52,13 @@ def list_files(root: UPath) -> dict[str, UPath]:
     return dict(sorted(found.items()))
 
 
+def is_readable(path: UPath) -> bool:
+    return bool(_DATA_FILE.search(path.name.lower())) or path.is_dir()
+
+
 def _layouts_for(name: str, path: UPath, source: Source) -> list[Layout]:
     named = [layout for layout in layouts_of(source) if re.search(layout.pattern, name.lower())]
-    readable = path.is_dir() or _DATA_FILE.search(name.lower())
+    readable = is_readable(path)
     if named and named[0].by_columns:
         return [named[0]] if readable and read_header(path, name, named[0], source.encoding, quiet=True) else []
     if named and not readable:
@@ -92,13 +96,12 @@ def survey(source: Source, known: dict[str, Any]) -> tuple[list[SourceFile], dic
         if not layouts:
             skipped[name] = f"not a table that the {source.format} reader uses"
         for layout in layouts:
-            # SynPUF has the year of its coverage months in the file's name alone.
-            year = re.findall(r"20\d\d", name)[-1:] if layout.name == "beneficiaries" else []
+            year = year_in_name(layout.name, name)
             first, _ = chosen.setdefault((layout, digest(_fingerprint(path, known), year)), (name, path))
             if first != name:
                 skipped[name] = f"a copy of {first}"
     for layout in layouts_of(source):
-        if layout.required and not any(found is layout or found == layout for found, _ in chosen):
+        if layout.required and not any(found == layout for found, _ in chosen):
             raise InputError(f"No file in {source.path} holds the {layout.name} table of format {source.format}.")
     if not chosen:
         raise InputError(f"No {source.format} files were found in {source.path}.")

@@ -4,6 +4,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -34,7 +35,7 @@ def open_table(table: UPath) -> DeltaTable:
 
 def data_files(table: UPath) -> list[UPath]:
     paths = pa.table(open_table(table).get_add_actions()).column("path").to_pylist()
-    return [table / path for path in sorted(paths)]
+    return [table / unquote(path) for path in sorted(paths)]
 
 
 def read_batches(table: UPath, columns: Sequence[str] | None = None, rows: int = 16_384) -> Iterator[pa.RecordBatch]:

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from upath import UPath
 
+from stablerisk import __version__
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage import is_local, read_json, write_json
 
@@ -20,17 +20,12 @@ FORMAT = 1
 DONE = "done.json"
 
 
-@cache
-def package_version() -> str:
-    return version("stablerisk")
-
-
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def stage_key(*parts: Any) -> str:
-    return digest(package_version(), *parts)
+    return digest(__version__, *parts)
 
 
 @cache

@@ -5,7 +5,8 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from stablerisk.simulation.patients import NEVER, YEAR, Patients, day_number, draw_conditions
+from stablerisk.shared.days import day_number
+from stablerisk.simulation.patients import NEVER, YEAR, Patients, draw_conditions
 from stablerisk.simulation.populations import FATTY_LIVER, POPULATIONS, Simulation
 from stablerisk.simulation.world import World, make_world
 

@@ -10,6 +10,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from stablerisk.shared.days import day_number
 from stablerisk.simulation.populations import POPULATIONS, Outcome, Simulation
 from stablerisk.simulation.world import CASE_MIXES, World, make_world
 
@@ -20,10 +21,6 @@ RECURRING_PROBLEMS = 6
 LEAVING_SHARE = 0.75
 OUTCOME_SHIFT_HAZARD_RATIO = 1.5
 NEVER = 1e9
-
-
-def day_number(day: date) -> int:
-    return (day - date(1970, 1, 1)).days
 
 
 @dataclass(frozen=True)

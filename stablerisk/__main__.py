@@ -1,0 +1,3 @@
+from stablerisk.cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""The workers that share one fit. Each holds a shard of the subjects; they exchange only sums and small objects."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+
+class Group:
+    """A lone worker."""
+
+    rank, size = 0, 1
+
+    def add_up(self, tensor: torch.Tensor) -> None:
+        """Replace the tensor with its sum over the workers."""
+
+    def gather(self, item: Any) -> list[Any]:
+        return [item]
+
+    def sum(self, values: Any) -> Any:
+        tensor = torch.from_numpy(np.array(values, dtype=np.float64))
+        self.add_up(tensor)
+        return tensor.numpy()[()]
+
+
+class TorchGroup(Group):
+    def __init__(self, device: torch.device) -> None:
+        self.rank, self.size, self.device = dist.get_rank(), dist.get_world_size(), device
+
+    def add_up(self, tensor: torch.Tensor) -> None:
+        # NCCL reduces only what is on the GPU.
+        on_device = tensor.to(self.device)
+        dist.all_reduce(on_device)
+        tensor.copy_(on_device)
+
+    def gather(self, item: Any) -> list[Any]:
+        items = [None] * self.size
+        dist.all_gather_object(items, item)
+        return items

@@ -1,0 +1,108 @@
+"""Try the remedies that the available labels allow, each on top of those kept so far. No change wins ties."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stablerisk.ray_training.histories import Rows
+from stablerisk.ray_training.methods import balance
+from stablerisk.ray_training.model import Model
+from stablerisk.ray_training.paired import improvement_z, labelled
+from stablerisk.ray_training.recalibration import recalibrate
+from stablerisk.ray_training.shift import distribution, gap
+from stablerisk.ray_training.task import Fitted, Task
+from stablerisk.shared.settings import TABULAR
+
+# Labels choose only if the held-out rows have this many of the rarer class.
+ENOUGH_LABELS = 30
+# A remedy must lower the log loss by this many standard errors.
+CLEAR_GAIN = 1.0
+# The label-free rule: a crosswalk must close this share of the held-out code gap.
+CLEAR_CLOSURE = 0.01
+
+
+@dataclass
+class _Search:
+    task: Task
+    best: Fitted
+    steps: list[dict[str, Any]] = field(default_factory=list)
+
+    def record(self, remedy: str, kept: bool, why: str) -> bool:
+        self.steps.append({"remedy": remedy, "kept": bool(kept), "why": why})
+        return kept
+
+    def challenge(self, remedy: str, rival: Fitted, rows: Rows, judged_on: str) -> bool:
+        z = improvement_z(rows, self.best.model.logits(rows), rival.model.logits(rows), self.task.group)
+        why = f"log loss on {judged_on} {'fell' if z > 0 else 'rose'} by {abs(z):.1f} standard errors"
+        if z > CLEAR_GAIN:
+            self.best = rival
+        return self.record(remedy, z > CLEAR_GAIN, why)
+
+
+def _gap_closed(task: Task) -> float:
+    """Of the distance from the training codes to the held-out ones written since the change."""
+    view, crosswalk = task.shift, task.crosswalk
+    assert crosswalk is not None
+    later = (task.held_out.times_used() > 0) * (view.histories.days >= crosswalk.day)
+    before = distribution(view.counts(view.train), task.group) ** 0.5
+    plain, mapped = (
+        distribution(visits[later], task.group) ** 0.5 for visits in (view.visits, view.recoded(crosswalk))
+    )
+    return 1 - gap(before, mapped) / max(gap(before, plain), 1e-300)
+
+
+def _blended(task: Task, fitted: Fitted) -> Fitted:
+    """The mean log odds of the backbone, logistic regression and boosting, all fitted on the same rows."""
+    members = [fitted.model.members[0][0]]
+    for backbone in (each for each in TABULAR if each != task.settings.backbone):
+        settings = replace(task.settings, backbone=backbone, head="binary")  # type: ignore[arg-type]
+        other = task.fit(
+            f"blended {backbone}", fitted.train, fitted.valid, settings=settings, vocabulary=fitted.model.vocabulary
+        )
+        members.append(other.model.members[0][0])
+    return replace(
+        fitted, model=Model(fitted.model.vocabulary, [(each, 1 / len(members)) for each in members], task.horizon_days)
+    )
+
+
+def fit(task: Task) -> Fitted:
+    if not task.group.sum(len(task.held_out)) or not task.group.sum(len(task.adapt)):
+        why = "there are no post-shift rows to adapt to"
+        return replace(
+            task.fit("none", task.train, task.valid), notes={"auto": {"chosen": "none", "why": why, "steps": []}}
+        )
+    moves = len(task.crosswalk.moves) if task.crosswalk else 0
+    closed = _gap_closed(task) if moves else 0.0
+    crosswalk = task.crosswalk if closed > CLEAR_CLOSURE else None
+    search = _Search(task, task.fit("crosswalk" if crosswalk else "none", task.train, task.valid, crosswalk))
+    found = (
+        f"its {moves} moves close {closed:.0%} of the held-out code gap" if moves else "no code was found to have moved"
+    )
+    search.record("crosswalk", bool(crosswalk), found)
+
+    held_out = labelled(task.held_out)
+    has_labels = task.rarer_class(held_out) >= ENOUGH_LABELS
+    if has_labels:
+        judged_on, extra = "held-out post-shift labels", task.adapt
+        if not search.challenge(
+            "pooled", task.fit("auto pooled", task.train + extra, task.valid, crosswalk), held_out, judged_on
+        ):
+            extra = extra.where(extra["held_out"])
+        train, valid, notes = balance.learn_weights(task)
+        if notes["ridge"]:
+            weighted = replace(task.fit("auto balance", train + extra, valid, crosswalk), notes={"weighting": notes})
+            search.challenge("balance", weighted, held_out, judged_on)
+        else:
+            search.record("balance", False, "no weights close the held-out code gap")
+    else:
+        search.record("pooled, balance", False, f"fewer than {ENOUGH_LABELS} held-out post-shift events have matured")
+    search.challenge(
+        "blend", _blended(task, search.best), labelled(task.valid) + held_out, "validation and held-out labels"
+    )
+    if has_labels and not task.group.sum((search.best.train["split"] == "adapt").sum()):
+        shifted = recalibrate(task, search.best.model, labelled(task.adapt), slope=False)
+        search.challenge("recalibrate", replace(search.best, model=shifted), held_out, "held-out post-shift labels")
+
+    kept = [step for step in search.steps if step["kept"]]
+    why = "; ".join(f"{step['remedy']}: {step['why']}" for step in kept) or "no remedy was clearly better"
+    chosen = {"chosen": " + ".join(step["remedy"] for step in kept) or "none", "why": why, "steps": search.steps}
+    return replace(search.best, notes=search.best.notes | {"auto": chosen})

@@ -1,0 +1,98 @@
+"""Weighted metrics of a binary prediction, and their bootstrap intervals."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+_CLIP = 1e-7
+
+
+class Scored:
+    """Labels and probabilities, sorted once so that each bootstrap replicate is only another set of weights."""
+
+    def __init__(self, label: np.ndarray, probability: np.ndarray, threshold: float = 0.5) -> None:
+        self.order = np.argsort(-probability, kind="stable")
+        self.label, probability = label[self.order].astype(float), probability[self.order]
+        self.tie_ends = np.append(np.flatnonzero(np.diff(probability)), len(label) - 1)
+        self.cutoffs, flagged = probability[self.tie_ends], probability >= threshold
+        clipped = np.clip(probability, _CLIP, 1 - _CLIP)
+        log_loss = -np.log(np.where(self.label > 0, clipped, 1 - clipped))
+        by_row = [flagged, flagged * self.label, flagged == self.label, (probability - self.label) ** 2, log_loss]
+        self.by_row = np.array(by_row, float)
+
+    def _curve(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The true and the false positives at each cutoff."""
+        true = np.cumsum(weight * self.label)[self.tie_ends]
+        return true, np.cumsum(weight)[self.tie_ends] - true
+
+    def metrics(self, weight: np.ndarray) -> dict[str, float]:
+        weight = weight[self.order]
+        true, false = self._curve(weight)
+        flagged, found, right, squared_error, log_loss = self.by_row @ weight
+        total, recalled = true[-1] + false[-1], np.diff(true, prepend=0)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return {
+                "auroc": np.diff(false, prepend=0) @ (true - recalled / 2) / (true[-1] * false[-1]),
+                "auprc": recalled @ (true / np.maximum(true + false, 1e-300)) / true[-1],
+                "accuracy": right / total,
+                "precision": found / flagged if flagged else 0.0,
+                "recall": found / true[-1],
+                "brier": squared_error / total,
+                "log_loss": log_loss / total,
+            }
+
+    def best_f1_threshold(self, weight: np.ndarray) -> float:
+        true, false = self._curve(weight[self.order])
+        return float(self.cutoffs[np.argmax(true / (true + false + true[-1]))])
+
+
+def bootstrap_weights(weight: np.ndarray, units: np.ndarray, replicates: int, seed: int) -> Iterator[np.ndarray]:
+    """Resample the units (subjects, or matched sets) with replacement."""
+    unit, names = pd.factorize(units, sort=True)
+    rng = np.random.default_rng(seed)
+    for _ in range(replicates):
+        yield weight * np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))[unit]
+
+
+def with_intervals(estimates: dict[str, float], replicates: list[dict[str, float]]) -> dict[str, float]:
+    """Adds the 95% percentile interval of each metric as `<name>_low` and `<name>_high`."""
+    bounds = pd.DataFrame(replicates).quantile([0.025, 0.975])
+    limits = {
+        f"{name}_{end}": value for name in bounds for end, value in zip(("low", "high"), bounds[name], strict=True)
+    }
+    return {name: float(value) for name, value in (estimates | limits).items() if np.isfinite(value)}
+
+
+def calibration_line(
+    logits: np.ndarray, label: np.ndarray, weight: np.ndarray, slope: bool = True
+) -> tuple[float, float]:
+    """The intercept and slope of a logistic regression on the log odds; the slope stays 1 unless asked for."""
+    design = np.column_stack([np.ones(len(logits)), logits][: 1 + slope])
+    change = np.zeros(design.shape[1])
+    for _ in range(100):
+        risk = expit(logits + design @ change)
+        curvature = (design.T * (weight * risk * (1 - risk))) @ design + 1e-6 * np.eye(len(change))
+        step = np.linalg.solve(curvature, design.T @ (weight * (label - risk)) - 1e-6 * change)
+        # Newton's step overshoots from far away, as when a balanced model meets a rare outcome.
+        change += step / max(1, np.abs(design @ step).mean())
+        if np.abs(step).max() < 1e-8:
+            break
+    return float(change[0]), float(1 + change[1]) if slope else 1.0
+
+
+def calibration(label: np.ndarray, probability: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+    logits = logit(np.clip(probability, _CLIP, 1 - _CLIP))
+    return {
+        "observed": float(np.average(label, weights=weight)),
+        "predicted": float(np.average(probability, weights=weight)),
+        "calibration_intercept": calibration_line(logits, label, weight, slope=False)[0],
+        "calibration_slope": calibration_line(logits, label, weight)[1],
+    }
+
+
+def net_benefit(label: np.ndarray, probability: np.ndarray, weight: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Vickers and Elkin (2006): true positives less false ones at the odds of each threshold, for each patient."""
+    gains = [(weight * (probability >= cut)) @ (label - (1 - label) * cut / (1 - cut)) for cut in thresholds]
+    return np.asarray(np.array(gains) / weight.sum())

@@ -1,0 +1,22 @@
+# Hepatocellular carcinoma within ten years of NAFLD, which two abnormal ALT values more than six months apart define.
+name: hcc-in-nafld
+source: {format: marketscan, path: claims}
+cohort:
+  outcome: hcc
+  min_age: 18
+  min_history_days: 365
+  exclude: [alcohol, chronic_hepatitis]
+  exclude_ever: [hepatitis_b, hepatitis_c]
+  folds: 5
+  design:
+    kind: horizon
+    index: abnormal_alt
+    index_at: first
+    horizon_days: 3650
+    min_lead_days: 730
+    min_follow_up_days: 1825
+    mask_days: 182
+    match: propensity
+features: {kinds: [diagnosis, drug, lab], demographics: [age, sex, race, marital_status]}
+train: {backbone: retain, method: none, baselines: false}
+evaluate: {by: [sex]}

@@ -1,0 +1,12 @@
+# Lee, Yin and Zhang (2023): heart failure in patients with coronary artery disease, across the change to ICD-10.
+name: stable-prediction
+source: {format: marketscan, path: claims}
+cohort:
+  require: [cad]
+  outcome: heart_failure
+  min_visits: 11
+  design: {kind: case_control, window_days: 180}
+# The paper's comparison gives its models diagnoses alone.
+features: {kinds: [diagnosis], demographics: [], time: false}
+shift: {date: 2015-10-01, adapt_until: 2015-12-31}
+train: {backbone: dipole, method: reweight}

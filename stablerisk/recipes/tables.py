@@ -1,0 +1,43 @@
+"""Shapes that the recipes' tables share."""
+
+from typing import Any
+
+import pandas as pd
+
+from stablerisk.grid import Variant
+from stablerisk.reporting.rendering import count
+
+
+def axis(name: str, key: str, values: Any) -> list[Variant]:
+    return [({name: value}, {key: value}) for value in values]
+
+
+def choices(name: str, changes: dict[str, dict[str, Any]]) -> list[Variant]:
+    return [({name: label}, change) for label, change in changes.items()]
+
+
+def mean_and_sd(fits: pd.DataFrame, rows: list[str], metrics: list[str], columns: str | None = None) -> pd.DataFrame:
+    def cell(values: pd.Series) -> str:
+        return f"{values.mean():.3f} ± {values.std():.3f}"
+
+    table = fits.groupby([*rows, columns] if columns else rows, sort=False)[metrics].agg(cell)
+    if columns:
+        table = table.unstack(columns, fill_value="–", sort=False)
+        table.columns = [f"{metric}, {columns} {level}" for metric, level in table.columns]
+    return table.reset_index()
+
+
+def split_statistics(fit: pd.Series, **names: Any) -> list[dict[str, Any]]:
+    return [
+        names
+        | {
+            "split": split,
+            "patients": count(found["rows"]),
+            "cases": count(found["positives"], found["rows"] - found["positives"]),
+        }
+        | {"visits": count(more["visits"]), "visits a patient": f"{more['visits_a_row']:.1f}"}
+        | {"codes a visit": f"{more['codes_a_visit']:.2f}", "most codes a visit": more["most_codes_a_visit"]}
+        | {"distinct codes": more["distinct_codes"]}
+        for split, found in fit.cohort["splits"].items()
+        if (more := fit.result["statistics"].get(split)) and found["rows"] > 10
+    ]

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: the report, and its parts on their own."""

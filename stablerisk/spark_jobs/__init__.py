@@ -1,0 +1,1 @@
+"""The Spark half: readers, cohorts, tensors, code distributions and drift."""

@@ -1,0 +1,95 @@
+"""The statistics of drift, on a small table of counts: months by features."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+WINDOW_MONTHS = 3
+MIN_MONTHS = 12
+MIN_COUNT = 20
+# In robust standard deviations above the other months.
+ALARM = 5.0
+FALSE_DISCOVERY_RATE = 0.05
+
+
+def share_z(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """For each feature, the z score of the change in its share of all codes; NaN if it is too rare to tell."""
+    totals = np.array([max(before.sum(), 1), max(after.sum(), 1)])
+    change = np.sqrt((after + 0.375) / totals[1]) - np.sqrt((before + 0.375) / totals[0])
+    enough = (before + after) * totals.min() / totals.sum() >= MIN_COUNT / 2
+    return np.asarray(np.where(enough, 2 * change / np.sqrt((1 / totals).sum()), np.nan))
+
+
+def _windows(counts: np.ndarray, month: int) -> tuple[np.ndarray, np.ndarray]:
+    return counts[max(month - WINDOW_MONTHS, 0) : month].sum(axis=0), counts[month : month + WINDOW_MONTHS].sum(axis=0)
+
+
+def busy_months(monthly: pd.DataFrame) -> pd.DataFrame:
+    """Without the thin months at either end, where a data set's stray dates and late claims are."""
+    totals = monthly.sum(axis=1)
+    busy = totals.index[totals >= np.median(np.repeat(totals, np.ceil(totals / totals.max() * 20).astype(int))) / 10]
+    return monthly.loc[busy.min() : busy.max()]
+
+
+class Scan:
+    """Each month's step: how far the three months from it differ from the three before it.
+
+    Trends, seasons and patients' own repeats raise every month's step, so a month is judged against the others.
+    """
+
+    def __init__(self, monthly: pd.DataFrame) -> None:
+        self.monthly, counts = monthly, monthly.to_numpy(float)
+        self.z = pd.DataFrame([share_z(*_windows(counts, month)) for month in range(1, len(counts))], monthly.index[1:])
+        self.steps = (self.z**2).mean(axis=1).fillna(1.0).clip(lower=1e-6)
+        self.dispersion = max(float(self.steps.median()), 1.0)
+        logs = np.log(self.steps)
+        # A mean of k squared z scores varies at least this much by chance.
+        by_chance = np.sqrt(2 / self.z.notna().sum(axis=1).clip(lower=1))
+        spread = np.maximum(stats.median_abs_deviation(logs, scale="normal"), by_chance)
+        self.scores = (logs - max(logs.median(), np.log(0.5))) / spread
+
+    def _recurs_yearly(self, month: pd.Period) -> bool:
+        others = [other for other in (month - 12, month + 12) if other in self.z.index]
+        return any(self.z.loc[month].corr(self.z.loc[other]) > 0.7 for other in others)
+
+    def changes(self) -> list[pd.Period]:
+        """The first month after each change, strongest first."""
+        found: list[pd.Period] = []
+        for month in self.steps.sort_values(ascending=False, kind="stable").index:
+            apart = all(abs((month - other).n) > WINDOW_MONTHS for other in found)
+            if self.scores[month] > ALARM and apart and not self._recurs_yearly(month):
+                found.append(month)
+        return found
+
+    def changed_codes(self, month: pd.Period) -> pd.DataFrame:
+        """The features that moved in that month, by Benjamini-Hochberg, allowing for the usual month's spread."""
+        before, after = _windows(self.monthly.to_numpy(float), self.monthly.index.get_loc(month))
+        z = self.z.loc[month].to_numpy() / np.sqrt(self.dispersion)
+        table = pd.DataFrame({"feature": self.monthly.columns, "before": before, "after": after, "z": z}).dropna()
+        table["q"] = stats.false_discovery_control(2 * stats.norm.sf(table.z.abs()))
+        table["ratio"] = (table.after + 0.5) / (table.before + 0.5) * before.sum() / after.sum()
+        kinds = [table.ratio < 0.05, table.ratio < 1, table.ratio <= 20]
+        table["change"] = np.select(kinds, ["vanished", "fell", "rose"], "appeared")
+        return table[table.q < FALSE_DISCOVERY_RATE].sort_values("z", key=abs, ascending=False)
+
+
+def within_and_between(counts: pd.DataFrame) -> tuple[float, float]:
+    """A change split in two: among subjects seen on both sides, and from who came and went. Mean squared z of each.
+
+    `counts` has features as rows and (after, stayer) as columns.
+    """
+
+    def side(after: bool, stayers_only: bool) -> np.ndarray:
+        columns = [(after, stayer) for stayer in (True, False)[: 2 - stayers_only] if (after, stayer) in counts]
+        return np.asarray(counts[columns].sum(axis=1).to_numpy(float))
+
+    def roots(found: np.ndarray) -> np.ndarray:
+        return np.asarray(np.sqrt((found + 0.375) / max(found.sum(), 1)))
+
+    within = share_z(side(False, True), side(True, True))
+    turnover = (roots(side(True, False)) - roots(side(True, True))) - (
+        roots(side(False, False)) - roots(side(False, True))
+    )
+    between = 2 * turnover / np.sqrt(1 / max(side(False, False).sum(), 1) + 1 / max(side(True, False).sum(), 1))
+    common = ~np.isnan(within)
+    return (float(np.mean(within[common] ** 2)), float(np.mean(between[common] ** 2))) if common.any() else (0.0, 0.0)

@@ -1,0 +1,5 @@
+"""One file for each cohort design. A design turns timelines into rows with a label and a split, and says who fell out."""
+
+from stablerisk.spark_jobs.designs import case_control, horizon, landmark
+
+DESIGNS = {"landmark": landmark.build, "case_control": case_control.build, "horizon": horizon.build}

@@ -1,0 +1,139 @@
+"""What was ingested: the table of distinct codes, and the figures of the data-quality report."""
+
+from collections import Counter, defaultdict
+from datetime import date
+
+import pandas as pd
+import pyarrow as pa
+from dateutil.relativedelta import relativedelta
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from upath import UPath
+
+from stablerisk.shared import icd
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.features import NATIVE, VALUE_FORMAT
+from stablerisk.shared.jobs import Summary
+from stablerisk.spark_jobs.audit import Tally
+from stablerisk.spark_jobs.delta import read_table, write_table
+
+MAX_EVENTS_A_SUBJECT = 10_000_000
+MAX_DISTINCT_CODES = 3_000_000
+
+
+def native_columns() -> list[Column]:
+    """The columns of `shared.features.NATIVE`, with '' for what an event lacks."""
+    value, low, high = F.col("value"), F.col("low"), F.col("high")
+    ranged = value.isNotNull() & F.coalesce(low, high).isNotNull()
+    level = F.when(ranged, F.when(value < low, "low").when(value > high, "high").otherwise("normal"))
+    binned = value.isNotNull() & ~ranged
+    parts = [F.col("kind"), F.col("system"), F.col("code"), F.when(binned, F.col("unit")), level]
+    parts.append(F.when(binned, F.format_string(VALUE_FORMAT, value)))
+    return [F.coalesce(part, F.lit("")).alias(name) for part, name in zip(parts, NATIVE, strict=True)]
+
+
+def _codes(events: DataFrame) -> pd.DataFrame:
+    """Collected, since it grows with the code systems and not with patients."""
+    counted = events.groupBy(*native_columns()).agg(F.count("*").alias("events")).coalesce(1)
+    codes = counted.limit(MAX_DISTINCT_CODES + 1).toArrow().to_pandas()
+    if len(codes) > MAX_DISTINCT_CODES:
+        raise InputError(f"The source has more than {MAX_DISTINCT_CODES:,} distinct codes. Is a code column free text?")
+    codes = codes.sort_values(NATIVE, ignore_index=True)
+    return codes.assign(id=codes.index.astype("int32"))
+
+
+def _impossible_dates(events: DataFrame, subjects: DataFrame) -> tuple[int, int]:
+    def early(day: str) -> Column:
+        return F.col(day) < F.col("birth_date")
+
+    def late(day: str) -> Column:
+        return F.col(day) > F.col("death_date")
+
+    odd = subjects.where(early("first_event") | late("last_event")).select("subject_id", "birth_date", "death_date")
+    theirs = events.where(F.col("kind") != "demographic").join(odd, "subject_id")
+    before, after = theirs.agg(F.count_if(early("date")), F.count_if(late("date"))).collect()[0]
+    return before, after
+
+
+def _data_end(months: Counter[str], enrolled_until: date | None) -> date:
+    """The end of the last month with claims. Stray dates long after the rest, under 0.1% of all rows, do not count."""
+    ordered, later = sorted(months), 0
+    last = ordered[-1]
+    for earlier, month in zip(reversed(ordered[:-1]), reversed(ordered[1:]), strict=True):
+        later += months[month]
+        if later >= months.total() / 1000:
+            break
+        if pd.Period(month) > pd.Period(earlier) + 3:
+            last = earlier
+    end = date.fromisoformat(f"{last}-01") + relativedelta(day=31)
+    return min(end, enrolled_until or end)
+
+
+def _gaps(by_month: dict[str, Counter[str]]) -> list[str]:
+    """Months inside a busy table's span with under a fifth of its usual rows: the mark of a missing file."""
+    notes = []
+    for table, months in by_month.items():
+        counts = pd.Series(months, dtype=int).rename(pd.Period).sort_index()
+        usual = counts.median()
+        if usual >= 50:
+            busy = counts[counts >= usual / 5].index
+            quiet = pd.period_range(busy.min(), busy.max(), freq="M").difference(busy)
+            if len(quiet):
+                notes.append(
+                    f"{table} has few or no rows in {len(quiet)} months, first in {quiet[0]}. Is a file missing?"
+                )
+    return notes
+
+
+def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> Summary:
+    events, subjects, follow_up = (read_table(spark, folder / name) for name in ("events", "subjects", "follow_up"))
+    is_odd = (F.col("first_event") < F.col("birth_date")) | (F.col("last_event") > F.col("death_date"))
+    count, most_events, first_event, no_sex, no_birth, odd = subjects.agg(
+        F.count("*"),
+        F.max("events"),
+        F.min("first_event"),
+        *(F.count_if(F.col(column).isNull()) for column in ("sex", "birth_date")),
+        F.count_if(is_odd),
+    ).collect()[0]
+    if first_event is None:
+        raise InputError("The source holds no dated event.")
+    if most_events > MAX_EVENTS_A_SUBJECT:
+        raise InputError(f"One subject has more than {MAX_EVENTS_A_SUBJECT:,} events. Is a placeholder id in use?")
+    codes = _codes(events)
+    write_table(spark.createDataFrame(pa.Table.from_pandas(codes)).coalesce(1), folder / "codes")
+    enrolled_until = follow_up.agg(F.max("end")).collect()[0][0]
+
+    by_month: dict[str, Counter[str]] = defaultdict(Counter)
+    for found in tallies.values():
+        if found["months"]:
+            by_month[found["table"]].update(found["months"])
+    rejected = sum((Counter(found["rejected"]) for found in tallies.values()), Counter[str]())
+    rows = sum(found["rows"] for found in tallies.values())
+    icd9 = codes[(codes.kind == "diagnosis") & (codes.system == "icd9cm")]
+    mapping = icd9.events.groupby(icd9.code.map(icd.mapping_rule)).sum().to_dict()
+    labs = codes[codes.kind == "lab"]
+    before_birth, after_death = _impossible_dates(events, subjects) if odd else (0, 0)
+    return {
+        "rows_read": rows,
+        "rows_stored": rows - rejected.total(),
+        "rows_rejected": rejected.total(),
+        "rejected_by_reason": rejected,
+        "files": [
+            {key: found[key] for key in ("name", "table", "rows", "rejected", "read_now")}
+            for found in sorted(tallies.values(), key=lambda found: found["name"])
+        ],
+        "subject_count": count,
+        "events_by_kind": codes.groupby("kind").events.sum().to_dict(),
+        "icd9_by_rule": mapping,
+        "unmapped_share": mapping.get("unmapped", 0) / max(sum(mapping.values()), 1),
+        "labs_without_a_number": labs.events[(labs.level == "") & (labs.value == "")].sum(),
+        "subjects_without_sex": no_sex,
+        "subjects_without_birth_date": no_birth,
+        "events_before_birth": before_birth,
+        "events_after_death": after_death,
+        "rows_by_month": {table: dict(sorted(months.items())) for table, months in sorted(by_month.items())},
+        "warnings": _gaps(by_month),
+        "has_enrolment": enrolled_until is not None,
+        "data_start": first_event,
+        "data_end": _data_end(sum(by_month.values(), Counter[str]()), enrolled_until),
+    }

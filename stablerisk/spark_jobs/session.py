@@ -1,0 +1,68 @@
+"""The Spark session: embedded on loopback, or the one that spark-submit set up."""
+
+import os
+import tempfile
+
+from pyspark.sql import SparkSession
+
+from stablerisk.shared.study import Spark
+
+# What the results rely on, in every mode.
+_ALWAYS = {
+    "spark.sql.session.timeZone": "UTC",
+    # ANSI mode quotes a bad cell in its error. Without it a bad cell is null, and the readers reject its row.
+    "spark.sql.ansi.enabled": "false",
+    # With pruning, a row with too few or too many fields passes unnoticed.
+    "spark.sql.csv.parser.columnPruning.enabled": "false",
+    "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",
+    "spark.sql.maxConcurrentOutputFileWriters": "16",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.execution.arrow.pyspark.enabled": "true",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
+
+
+def _embedded(settings: Spark) -> dict[str, str]:
+    cores = os.cpu_count() or 1
+    return {
+        "spark.master": "local[*]",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.driver.memory": settings.memory,
+        # Wide claims tables generate methods too long for the JIT's default limit.
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:-DontCompileHugeMethods -XX:-UsePerfData "
+        f"-Djava.io.tmpdir={tempfile.gettempdir()}",
+        "spark.sql.shuffle.partitions": str(8 * cores),
+        "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+        "spark.sql.warehouse.dir": tempfile.gettempdir(),
+        "spark.sql.codegen.cache.maxEntries": "1000",
+        # Hadoop's checksummed local files start a `chmod` process each.
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        "spark.hadoop.fs.permissions.umask-mode": "077",
+        "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+    }
+
+
+def _s3() -> dict[str, str]:
+    """S3A takes its credentials from the environment itself, so none passes through Spark's settings or logs."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL")
+    custom = (
+        {"spark.hadoop.fs.s3a.endpoint": endpoint, "spark.hadoop.fs.s3a.path.style.access": "true"} if endpoint else {}
+    )
+    return {"spark.hadoop.fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem", **custom}
+
+
+def session_for(settings: Spark) -> SparkSession:
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if not submitted:
+        os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
+    conf = _s3() | ({} if submitted else _embedded(settings)) | settings.conf | _ALWAYS
+    active = SparkSession.getActiveSession()
+    if active is None:
+        return SparkSession.builder.appName("stablerisk").config(map=dict(conf)).getOrCreate()
+    for key, value in conf.items():
+        if active.conf.isModifiable(key):
+            active.conf.set(key, value)
+    return active

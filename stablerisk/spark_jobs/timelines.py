@@ -1,0 +1,116 @@
+"""One row for each subject with all that a cohort design asks about, and the questions that the designs share."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from stablerisk.shared.code_sets import CodeSet, LabRule
+from stablerisk.shared.study import Cohort
+from stablerisk.spark_jobs.rules import rule_dates
+
+Steps = list[tuple[str, Column]]
+ACTIVE_DAYS = 365
+
+
+@dataclass(frozen=True)
+class Timelines:
+    """`frame` has the columns of `subjects`, `visit_days`, `spells` of enrolment, and a date for each rule."""
+
+    frame: DataFrame
+    has_enrolment: bool
+    data_start: date
+    data_end: date
+
+
+def _named_rules(cohort: Cohort) -> dict[str, CodeSet | LabRule]:
+    rules = {"outcome": cohort.outcome}
+    if index := getattr(cohort.design, "index", None):
+        rules["index"] = index
+    for role in ("require", "exclude", "exclude_ever"):
+        rules |= {f"{role}{number}": rule for number, rule in enumerate(getattr(cohort, role))}
+    return rules
+
+
+def timeline_frame(
+    cohort: Cohort, events: DataFrame, subjects: DataFrame, follow_up: DataFrame, sequences: DataFrame
+) -> DataFrame:
+    frame = subjects.join(sequences.select("subject_id", "visit_days"), "subject_id", "left")
+    frame = frame.join(rule_dates(events, subjects, _named_rules(cohort)), "subject_id", "left")
+    spells = follow_up.groupBy("subject_id").agg(F.collect_list(F.struct("start", "end", "gaps")).alias("spells"))
+    frame = frame.join(spells, "subject_id", "left")
+    return frame.withColumn("visit_days", F.coalesce("visit_days", F.array().cast("array<int>")))
+
+
+def visits_until(day: Column) -> Column:
+    return F.filter("visit_days", lambda visit: visit <= F.unix_date(day))
+
+
+def _within(period: Column, day: Column) -> Column:
+    return day.between(period["start"], period["end"])
+
+
+def _last_visit(until: Column) -> Column:
+    return F.date_from_unix_date(F.array_max(visits_until(until)))
+
+
+def with_follow_up(timelines: Timelines, frame: DataFrame, day: Column) -> DataFrame:
+    """Adds `spell`, the follow-up that holds the day, and whether the subject is `active` on it."""
+    if timelines.has_enrolment:
+        spell = F.get(F.filter("spells", lambda spell: _within(spell, day)), 0)
+        # Only a later record shows that a gap will close, so a subject in one is not active.
+        active = ~F.exists(F.col("spell.gaps"), lambda gap: _within(gap, day))
+    else:
+        first, last = (F.date_from_unix_date(pick("visit_days")) for pick in (F.array_min, F.array_max))
+        no_gaps = F.array().cast("array<struct<start:date,end:date>>")
+        spell = F.struct(first.alias("start"), last.alias("end"), no_gaps.alias("gaps"))
+        active = F.datediff(day, _last_visit(day)) < ACTIVE_DAYS
+    return frame.withColumn("spell", spell).withColumn("active", active)
+
+
+def followed_until(timelines: Timelines, known_on: date | None) -> Column:
+    """The end of `spell`, as the records up to `known_on` show it."""
+    if known_on is None:
+        return F.col("spell.end")
+    day = F.lit(known_on)
+    if not timelines.has_enrolment:
+        return _last_visit(day)
+    open_gap = F.get(F.filter("spell.gaps", lambda gap: _within(gap, day)), 0)
+    return F.least(F.col("spell.end"), F.date_sub(open_gap["start"], 1), day)
+
+
+def age_on(day: Column) -> Column:
+    born = F.col("birth_date")
+    birthday_to_come = F.month(day) * 100 + F.day(day) < F.month(born) * 100 + F.day(born)
+    return F.year(day) - F.year(born) - birthday_to_come.cast("int")
+
+
+def not_by(column: str, day: Column) -> Column:
+    return F.col(column).isNull() | (F.col(column) > day)
+
+
+def eligibility(cohort: Cohort, day: Column, record_start: Column, moment: str) -> Steps:
+    """The study's own rules, judged on `day`, which the labels call `moment`."""
+
+    def called(rule: CodeSet | LabRule, number: int) -> str:
+        return rule.name or f"set {number + 1}"
+
+    steps: Steps = []
+    if cohort.min_age is not None:
+        steps.append((f"aged {cohort.min_age} or more", age_on(day) >= cohort.min_age))
+    if cohort.max_age is not None:
+        steps.append((f"aged {cohort.max_age} or less", age_on(day) <= cohort.max_age))
+    if days := cohort.min_history_days:
+        steps.append((f"{days} days of history or more", F.datediff(day, record_start) >= days))
+    for number, rule in enumerate(cohort.require):
+        steps.append((f"with {called(rule, number)} by {moment}", F.col(f"require{number}") <= day))
+    for number, rule in enumerate(cohort.exclude):
+        steps.append((f"without {called(rule, number)} by {moment}", not_by(f"exclude{number}", day)))
+    for number, rule in enumerate(cohort.exclude_ever):
+        steps.append((f"never with {called(rule, number)}", F.col(f"exclude_ever{number}").isNull()))
+    return steps
+
+
+def enough_visits(cohort: Cohort) -> tuple[str, Column]:
+    return f"{cohort.min_visits} visits or more", F.col("visits") >= cohort.min_visits
