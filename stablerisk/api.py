@@ -1,4 +1,4 @@
-"""The commands, from Python. Each returns what `--json` prints, and first runs the earlier stages that are not current."""
+"""The commands, from Python. Each returns what `--json` prints, after any earlier stage that is not current."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -30,14 +30,14 @@ def require_trainable(cohort: Summary, study: Study) -> None:
         with_outcome, without = splits[name]["usable_positives"], splits[name]["usable_negatives"]
         if not with_outcome and not without:
             until = "shift.adapt_until" if shift else "the end of the data"
-            _refuse(f"No label of the {name} split has matured: each horizon is censored or runs past {until}.", cohort)
+            _refuse(f"No {name} label has matured: each horizon is censored or runs past {until}.", cohort)
         if not with_outcome or not without:
             _refuse(
                 f"The {name} split has one class: {with_outcome:,} rows with the outcome, {without:,} without.", cohort
             )
     if shift and "adapt" not in splits and study.train.method not in ("none", "auto", "crosswalk"):
         _refuse(
-            f"train.method {study.train.method} needs `adapt` rows, and none is dated from {shift.date} to {shift.until}.",
+            f"train.method {study.train.method} needs `adapt` rows; there are none from {shift.date} to {shift.until}.",
             cohort,
         )
 

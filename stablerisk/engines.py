@@ -81,7 +81,7 @@ class Engines:
     ) -> Summary:
         folder = workspace.folder("jobs", f"{stage}-{uuid.uuid4().hex[:8]}")
         # A cluster's settings may hold credentials, and reach it by its own command line.
-        parts = study.dump() | ({"spark": {}} if study.spark.master or engine == "ray" else {})
+        parts: dict[str, Any] = study.dump() | ({"spark": {}} if study.spark.master or engine == "ray" else {})
         write_json(folder / "job.json", {"stage": stage, "study": parts, "out": str(out), "args": args})
         log = workspace.logs / f"{engine}.log"
         try:

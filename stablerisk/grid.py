@@ -26,7 +26,7 @@ def _variants(study: Study) -> list[Variant]:
     settings = study.compare or Compare()
     window = "cohort.design." + ("window_days" if study.cohort.design.kind == "case_control" else "horizon_days")
     outcomes = [(rule.name or f"set {n + 1}", rule.model_dump(mode="json")) for n, rule in enumerate(settings.outcomes)]
-    axes = [
+    axes: list[list[Variant]] = [
         [({"outcome": name}, {"cohort.outcome": rule}) for name, rule in outcomes],
         [({"window": days}, {window: days}) for days in settings.windows],
         [({"backbone": each}, {"train.backbone": each}) for each in settings.backbones or [study.train.backbone]],
@@ -58,7 +58,11 @@ def _cells(pipeline: Pipeline, variants: list[Variant], seeds: tuple[int, ...]) 
                 "study": seeded.study.dump(),
                 "inputs": inputs | {"cache": str(pipeline.workspace.root / "adaptation")},
                 "fold": fold,
-                "result": str(pipeline.workspace.folder("cells", f"{seeded.fitting_key(inputs, fold)}.json")),
+                "result": str(
+                    pipeline.workspace.folder(
+                        "cells", f"{seeded.fitting_key(inputs, fold, seeded.study.evaluate.by)}.json"
+                    )
+                ),
                 "cohort": cohort.summary,
             }
 

@@ -66,7 +66,7 @@ class Pipeline:
     def ingest(self) -> Output:
         source = self.study.source
         # The tables keep their place while files come and go, so that only new files are read.
-        folder = self.workspace.folder("data", digest(source.format, source.path, source.events))
+        folder = self.workspace.folder("data", digest(source.model_dump(exclude={"max_reject_share"})))
         known = read_json(folder / "digests.json") or {}
         before = dict(known)
         files, skipped = survey(source, known)
@@ -119,29 +119,29 @@ class Pipeline:
             return Crosswalk.from_csv(UPath(path), change).as_json()
         return self._over_population("crosswalk", date=change, until=until).summary
 
-    def training_inputs(self, cohort: Output, change: tuple[date, date] | None = None) -> dict[str, Any]:
-        """What a Ray job needs. The folders' names are keys, so this also identifies the inputs."""
+    def training_inputs(self, cohort: Output, change: date | None = None, until: date | None = None) -> dict[str, Any]:
+        """What a Ray job needs, with nothing learned after `until`. Folders are named by key, so this is one too."""
         train, shift = self.study.train, self.study.dated_shift
-        if not shift and "judged_from" not in cohort.summary and train.method not in ("none", "auto"):
+        if not shift and not until and train.method not in ("none", "auto"):
             raise InputError(f"train.method {train.method} adapts to a shift, and the study has none. Add `shift`.")
         cohort_checks.require_trainable(cohort.summary, self.study)
+        change, until = (shift.date, shift.until) if shift else (change, until)
         inputs: dict[str, Any] = {"cohort": str(cohort.folder), "tensors": str(self.tensors.folder)}
-        change = change or (shift and (shift.date, shift.until))
-        if change and train.method in ("crosswalk", "auto"):
-            inputs["crosswalk"] = self.crosswalk(*change)
+        if change and until and train.method in ("crosswalk", "auto"):
+            inputs["crosswalk"] = self.crosswalk(change, until)
         if train.pretrain:
-            other = load_study(train.pretrain.study)
-            other = other.model_copy(update={name: getattr(self.study, name) for name in ("features", "spark")})
-            earlier = self.about(other).dated()
-            cohort_checks.require_rows(earlier.cohort().summary)
-            inputs["pretrain"] = {"cohort": str(earlier.cohort().folder), "tensors": str(earlier.tensors.folder)}
-            inputs["pretrain"] |= {"horizon_days": other.cohort.horizon_days, "design": other.cohort.design.kind}
+            ours = {name: getattr(self.study, name) for name in ("seed", "features", "spark")}
+            earlier = self.about(load_study(train.pretrain.study).model_copy(update={**ours, "shift": None}))
+            rows = earlier.cohort("study", until, min(until or date.max, earlier.data_end))
+            cohort_checks.require_rows(rows.summary)
+            inputs["pretrain"] = {"cohort": str(rows.folder), "tensors": str(earlier.tensors.folder)}
+            inputs["pretrain"]["horizon_days"] = earlier.study.cohort.horizon_days
         return inputs
 
     def fitting_key(self, inputs: dict[str, Any], *more: Any) -> str:
         # A workspace that is moved keeps its models.
         portable = str(inputs).replace(str(self.workspace.root), "")
-        return stage_key(portable, self.study.dump("seed", "features", "train", "evaluate"), *more)
+        return stage_key(portable, self.study.dump("seed", "features", "train"), *more)
 
     def _tune_key(self) -> tuple[str, dict[str, Any]]:
         inputs = self.training_inputs(self.cohort())
@@ -160,7 +160,7 @@ class Pipeline:
     def train(self) -> Output:
         inputs = self.training_inputs(self.cohort())
         simulated = self.ingest.summary["simulated"]
-        key = self.fitting_key(inputs, self.study.ray.workers, simulated)
+        key = self.fitting_key(inputs, self.study.dump("evaluate"), self.study.ray.workers, simulated)
         cache = str(self.workspace.root / "adaptation")
         return self.stage("ray", "train", key, inputs | {"cache": cache, "simulated": simulated})
 

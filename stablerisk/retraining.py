@@ -7,10 +7,9 @@ from stablerisk import cohort_checks, model_card
 from stablerisk.pipeline import Pipeline
 from stablerisk.service import Overtaken, Service
 from stablerisk.shared import tables
-from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Summary
-from stablerisk.shared.storage import is_local, read_json, remove
+from stablerisk.shared.storage import read_json, remove
 from stablerisk.shared.study import Study
 from stablerisk.shared.workspace import DONE, digest, stage_key
 
@@ -41,14 +40,16 @@ def _open(pipeline: Pipeline) -> tuple[Pipeline, Service]:
     return pipeline.about(study.model_copy(update={"shift": None, "train": train})), service
 
 
-def _contest(pipeline: Pipeline, service: Service, as_of: date) -> Summary:
+def _contest(pipeline: Pipeline, service: Service, as_of: date, stated: date | None) -> Summary:
     study = pipeline.study
     complete_until = min(as_of - timedelta(days=study.retrain.claims_lag_days), pipeline.data_end)
     cohort = pipeline.cohort("tick", as_of, complete_until)
     changes = sorted(pipeline.drift(complete_until).summary["changes"], key=lambda change: change["date"])
     recoded = [date.fromisoformat(change["date"]) for change in changes if change["kinds"] != ["population"]]
-    inputs = pipeline.training_inputs(cohort, (recoded[-1], complete_until) if recoded else None)
-    inputs |= {"as_of": str(as_of), "known_until": day_number(complete_until), "in_service": service.model_path()}
+    inputs = pipeline.training_inputs(
+        cohort, stated if study.train.crosswalk else max(recoded, default=None), complete_until
+    )
+    inputs |= {"as_of": str(as_of), "in_service": service.model_path()}
     inputs |= {"simulated": pipeline.ingest.summary["simulated"]}
     output = pipeline.stage("ray", "tick", pipeline.fitting_key(inputs, study.name, study.retrain.metric), inputs)
 
@@ -65,25 +66,32 @@ def _contest(pipeline: Pipeline, service: Service, as_of: date) -> Summary:
     return found | {"contest": output.summary, "changes": drift, "cohort": str(cohort.folder / "cohort")}
 
 
-def tick(pipeline: Pipeline, as_of: date) -> Summary:
-    pipeline, service = _open(pipeline)
+def tick(whole: Pipeline, as_of: date) -> Summary:
+    pipeline, service = _open(whole)
+    shift = whole.study.dated_shift
+    if pipeline.study.train.crosswalk and not shift:
+        raise InputError("train.crosswalk applies from shift.date, and the study has none.")
+    warnings = ["A tick does not search: copy the best settings of `tune` into `train`."] if whole.study.tune else []
     if as_of in service.ticks():
         return {"action": "up_to_date", "model": service.model_path()}
     if (latest := max(service.ticks(), default=as_of)) > as_of:
         raise InputError(f"The last tick was as of {latest}. An earlier one would judge a model that saw its future.")
     try:
-        return _contest(pipeline, service, as_of) | {"model": service.model_path()}
+        return _contest(pipeline, service, as_of, shift.date if shift else None) | {
+            "model": service.model_path(),
+            "warnings": warnings,
+        }
     except Overtaken:
-        return tick(pipeline, as_of)
+        return tick(whole, as_of)
 
 
-def score(pipeline: Pipeline, as_of: date) -> Summary:
-    pipeline, service = _open(pipeline)
+def score(whole: Pipeline, as_of: date) -> Summary:
+    pipeline, service = _open(whole)
     cohort = pipeline.cohort("score", as_of, as_of)
     cohort_checks.require_rows(cohort.summary)
     if not service.entries:
-        tick(pipeline, as_of)
-        pipeline, service = _open(pipeline)
+        tick(whole, as_of)
+        _, service = _open(whole)
     served = [entry for entry in service.lineage() if entry["as_of"] <= as_of.isoformat()]
     if not served:
         raise InputError(f"The first model is as of {service.lineage()[0]['as_of']}, so it saw events after {as_of}.")
@@ -110,14 +118,12 @@ def prune(pipeline: Pipeline, keep: int) -> Summary:
     pruned = [version for version in others[: max(len(others) - keep, 0)] if service.model_folder(version).exists()]
     for version in pruned:
         remove(service.model_folder(version).parent)
-    # Only a local workspace is locked, so only there is no other command reading or writing the tables.
-    if is_local(workspace.root):
-        ingests = list(workspace.root.glob(f"data/*/{DONE}"))
-        current = {read_json(done)["key"] for done in ingests}
-        for done in list(workspace.root.glob(f"tensors/*/{DONE}")):
-            if read_json(done)["summary"]["from"] not in current:
-                remove(done)
-                remove(done.parent)
-        for log in (log for done in ingests for log in done.parent.glob("*/_delta_log")):
-            tables.open_table(log.parent).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+    ingests = list(workspace.root.glob(f"data/*/{DONE}"))
+    current = {read_json(done)["key"] for done in ingests}
+    for done in list(workspace.root.glob(f"tensors/*/{DONE}")):
+        if read_json(done)["summary"]["from"] not in current:
+            remove(done)
+            remove(done.parent)
+    for log in (log for done in ingests for log in done.parent.glob("*/_delta_log")):
+        tables.open_table(log.parent).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
     return {"pruned": pruned, "model": service.model_path()}

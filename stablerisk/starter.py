@@ -86,7 +86,7 @@ def _table_map(files: dict[str, UPath], headers: dict[str, list[Header]]) -> tup
         )
         if "code" in has and "date" in has:
             is_icd = rows[has["code"]].dropna().str.fullmatch(r"(\d{3}|[A-Za-z]\d\w)[.\w]{0,5}").mean() > 0.9
-            details = {role: has[role] for role in ("value", "unit") if role in has}
+            details: dict[str, str] = {role: has[role] for role in ("value", "unit") if role in has}
             kind = (
                 {"kind": "lab", **details}
                 if "value" in has

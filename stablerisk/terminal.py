@@ -22,7 +22,8 @@ def finite(value: Any) -> Any:
 
 def _quality(quality: Summary) -> Iterator[str]:
     yield (
-        f"Rows: {quality['rows_read']:,} read, {quality['rows_stored']:,} stored, {quality['rows_rejected']:,} rejected. "
+        f"Rows: {quality['rows_read']:,} read, {quality['rows_stored']:,} stored, "
+        f"{quality['rows_rejected']:,} rejected. "
         f"{quality['subject_count']:,} subjects, {quality['data_start']} to {quality['data_end']}."
     )
     for reason, count in quality["rejected_by_reason"].items():
@@ -84,7 +85,7 @@ def _lines(result: Summary) -> Iterator[str]:
             f": {result['reason']}." if "reason" in result else "."
         )
     if "unseen_share" in result:
-        yield f"Scored {result['rows']:,} subjects; {result['unseen_share']:.2%} of their codes are unknown to the model."
+        yield f"Scored {result['rows']:,} subjects; {result['unseen_share']:.2%} of their codes are new to the model."
     if "pruned" in result:
         yield f"Pruned {len(result['pruned'])} models."
     for warning in result.get("warnings", ()):

@@ -20,8 +20,7 @@ from stablerisk.ray_training.store import Cache
 from stablerisk.ray_training.task import Fitted, Pretraining, Task, for_fitting
 from stablerisk.shared import tables
 from stablerisk.shared.crosswalk import Crosswalk
-from stablerisk.shared.days import day_number
-from stablerisk.shared.study import Study
+from stablerisk.shared.study import FITTING_BELOW, TRAIN_BELOW, Study
 
 _STOPPING_SHARE = 0.15
 
@@ -31,12 +30,14 @@ def in_fold(rows: Rows, fold: int | None) -> Rows:
     if fold is None:
         return rows
     return rows.assign(
-        split=np.select([rows["fold"] == fold, rows["draw"] < 0.8], ["test_pre", "train"], "valid").astype(object)
+        split=np.select([rows["fold"] == fold, rows["draw"] < FITTING_BELOW], ["test_pre", "train"], "valid").astype(
+            object
+        )
     )
 
 
 def _pretraining(study: Study, inputs: dict[str, Any], context: Context, fold: int | None) -> Pretraining:
-    """The other study's rows, less every subject that this one tests or stops on, and less all that came too late."""
+    """The other study's rows, less every subject that this one tests or stops on."""
     other = inputs["pretrain"]
     rows = for_fitting(load_rows(other, context.group.rank, context.group.size))
     ours = tables.read_frame(UPath(inputs["cohort"]) / "cohort", ["subject_id", "split", "fold", "draw", "held_out"])
@@ -44,13 +45,12 @@ def _pretraining(study: Study, inputs: dict[str, Any], context: Context, fold: i
     barred = rows.table.subject_id.isin(
         ours.subject_id[ours.split.isin(["valid", "test_pre", "test_post"]) | ours.held_out]
     )
-    # A matched set goes as a whole, or its classes would no longer be alike.
-    keep = ~rows.table.draw.isin(rows.table.draw[barred & (rows.table.label == 1)]) & ~barred
-    until = inputs.get("known_until") or (study.dated_shift and day_number(study.dated_shift.until))
-    if until:
-        keep &= rows.table.day + other["horizon_days"] <= until
-    stops = rows["draw"] > 1 - _STOPPING_SHARE
-    return Pretraining(rows.where(keep & ~stops), rows.where(keep & stops), other["horizon_days"])
+    if study.cohort.design.kind == "landmark" and fold is None:
+        # A testing subject who is not eligible yet may be by a later tick.
+        barred |= rows.table.subject_draw >= TRAIN_BELOW
+    # The draw's low digits, since its high ones have just decided who is barred.
+    stops = rows["draw"] * 1000 % 1 < _STOPPING_SHARE
+    return Pretraining(rows.where(~barred & ~stops), rows.where(~barred & stops), other["horizon_days"])
 
 
 def make_task(

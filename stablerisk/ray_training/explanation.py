@@ -32,6 +32,9 @@ def factors(model: Model, rows: Rows) -> list[dict[str, Any]]:
             table[table.patients >= FEWEST_PATIENTS].sort_values("importance", ascending=False).assign(group=name)
         )
     ranked = pd.concat(tables)
+    # A sex's figure goes if, taken from the whole, it would show that of a few other patients.
+    rest = ranked.token.map(tables[0].set_index("token").patients) - ranked.patients
+    ranked = ranked[~rest.between(1, FEWEST_PATIENTS - 1)].copy()
     ranked["feature"] = np.array(model.vocabulary.tokens)[ranked.token]
     return list(
         ranked.drop(columns="token").assign(description=ranked.feature.map(describe_feature)).to_dict("records")

@@ -19,8 +19,8 @@ from stablerisk.shared.settings import Train
 
 # An epoch ends after this many steps even if rows are left, so that a large cohort is checked and saved often.
 MOST_STEPS = 1000
-# A small cohort is passed over several times an epoch, or patience would run out before anything is learned.
-FEWEST_STEPS = 30
+# A small cohort's epochs are a few steps each, so its patience and its limit are stretched to epochs of this many.
+FEWEST_STEPS = 20
 SCORING_BATCH = 512
 _MOST_VALID_ROWS = 100_000
 
@@ -85,14 +85,14 @@ class Trainer:
         self.parameters = list(self.objective.parameters())
         # The running average of the parameters is what is validated and kept: it is steadier than the last step.
         self.average = copy.deepcopy(network).to(context.device).eval()
-        self.pairs = list(self.average.parameters()), list(network.parameters())
+        self.pairs: tuple[Any, Any] = list(self.average.parameters()), list(network.parameters())
         decayed = [each for each in self.parameters if each.dim() > 1]
-        others = {"params": [each for each in self.parameters if each.dim() <= 1], "weight_decay": 0.0}
+        others: dict[str, Any] = {"params": [each for each in self.parameters if each.dim() <= 1], "weight_decay": 0.0}
         self.optimiser = torch.optim.AdamW(
             [{"params": decayed}, others], settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
         self.pass_steps = -(-int(group.sum(len(train))) // settings.batch_size)
-        self.epoch_steps = min(max(self.pass_steps, FEWEST_STEPS), MOST_STEPS)
+        self.epoch_steps = min(self.pass_steps, MOST_STEPS)
         self.scale = self.pass_steps / float(group.sum(train.weight.sum(dtype=float)))
         self.batcher = Batcher(train, context.device, network.encoder.needs_distinct_count)
 
@@ -108,7 +108,7 @@ class Trainer:
         torch.nn.utils.clip_grad_norm_(self.parameters, 5.0, foreach=True)
         self.optimiser.step()
         with torch.no_grad():
-            torch._foreach_lerp_(*self.pairs, max(2 / self.epoch_steps, 4 / (number + 4)))
+            torch._foreach_lerp_(*self.pairs, max(2 / max(self.epoch_steps, FEWEST_STEPS), 4 / (number + 4)))
 
     def run_epoch(self, epoch: int) -> None:
         # Seeded by the epoch, so that a resumed fit repeats an uninterrupted one.
@@ -168,8 +168,10 @@ def fit_network(network: Network, train: Examples, valid: Examples, settings: Tr
         best, history = state["best"], state["progress"]["losses"].tolist()
     else:
         best, history = copy.deepcopy(trainer.average.state_dict()), [trainer.loss_on(valid)]
-    while len(history) <= settings.epochs and len(history) - 1 - np.nanargmin(history) < settings.patience:
-        context.progress(len(history) - 1, settings.epochs)
+    stretch = -(-FEWEST_STEPS // trainer.epoch_steps)
+    epochs, patience = settings.epochs * stretch, settings.patience * stretch
+    while len(history) <= epochs and len(history) - 1 - np.nanargmin(history) < patience:
+        context.progress(len(history) - 1, epochs)
         trainer.run_epoch(len(history) - 1)
         history.append(trainer.loss_on(valid))
         if np.nanargmin(history) == len(history) - 1:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from typing import Any
 
 import ray
 import torch
@@ -18,7 +19,7 @@ def start() -> None:
         return
     if is_embedded():
         # Tensors never pass through the object store, so it can be small.
-        private = {"_node_ip_address": "127.0.0.1", "_temp_dir": tempfile.gettempdir()}
+        private: dict[str, Any] = {"_node_ip_address": "127.0.0.1", "_temp_dir": tempfile.gettempdir()}
         ray.init(include_dashboard=False, object_store_memory=200 * 2**20, **private)
     else:
         ray.init()

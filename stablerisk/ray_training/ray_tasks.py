@@ -80,6 +80,7 @@ def _score_shard(job: Job, folder: UPath, shard: int, shards: int) -> np.ndarray
 def score(job: Job) -> Summary:
     shards = max(-(-job.args["rows"] // _ROWS_A_SHARD), job.study.ray.workers or 1)
     folder = tables.new_part_folder(job.out / "predictions")
-    unseen, codes = sum(_each(job, "scoring", _score_shard, [(job, folder, shard, shards) for shard in range(shards)]))
+    counts = _each(job, "scoring", _score_shard, [(job, folder, shard, shards) for shard in range(shards)])
+    unseen, codes = np.sum(list(counts), axis=0)
     prediction_table.commit(job.out / "predictions", folder)
     return {"rows": job.args["rows"], "unseen_share": unseen / max(codes, 1)}

@@ -29,7 +29,7 @@ Work = Callable[[Job, Context], Summary | None]
 class _FileRendezvous(_TorchBackend):
     """PyTorch's usual TCP store listens on every interface. Workers on one machine can meet through a file."""
 
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
         meeting = f"file://{tempfile.gettempdir()}/rendezvous-{uuid.uuid4().hex}"
         size = len(worker_group)
@@ -50,10 +50,9 @@ class _LoopbackConfig(TorchConfig):
 
 class _EmbeddedTrainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        # The cleaner asks the dashboard, which is off, and so holds up each fit for 12 s. Here Ray ends with its driver.
-        return [
-            each for each in super()._create_default_callbacks() if not isinstance(each, PlacementGroupCleanerCallback)
-        ]
+        # The cleaner asks the dashboard, which is off, and holds up each fit for 12 s. Here Ray ends with its driver.
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
+        return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback)]
 
 
 def _on_worker(config: dict[str, Any]) -> None:

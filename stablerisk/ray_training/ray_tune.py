@@ -116,7 +116,7 @@ def run(job: Job) -> Summary:
     }
     # The first trial takes the first of every list: for the built-in space, the defaults.
     first = {key: values.low if isinstance(values, Range) else values[0] for key, values in space.items()}
-    known = {"points_to_evaluate": [each["settings"] for each in earlier] or [first]}
+    known: dict[str, Any] = {"points_to_evaluate": [each["settings"] for each in earlier] or [first]}
     known |= {"evaluated_rewards": [each["loss"] for each in earlier]} if earlier else {}
     if len(earlier) < total:
         searcher = OptunaSearch(domains, metric="loss", mode="min", seed=study.seed + len(earlier), **known)

@@ -125,9 +125,6 @@ class Task:
             return self._fits[name]
         settings = settings or self.settings
         train, valid = (_in_loss(rows, settings) for rows in (train, valid))
-        for which, rows in (("training", train), ("validation", valid)):
-            if not self.rarer_class(rows) and (which == "training" or not self.group.sum(len(rows))):
-                raise InputError(f"The {which} rows of the {name} fit are none, or all of one class.")
         earlier = self.pretraining if start is None else None
         sets = [train, *([_in_loss(earlier.train, settings)] if earlier else [])]
         vocabulary = (
@@ -143,6 +140,8 @@ class Task:
         return self._fits[name]
 
     def _run(self, name: str, learner: Learner, vocabulary: Vocabulary, train: Rows, valid: Rows, horizon: int) -> None:
+        if not self.rarer_class(train) or not self.group.sum(len(valid)):
+            raise InputError(f"The {name} fit has training rows of one class only, or no rows to stop on.")
         progress = partial(self.progress, f"fitting {name}")
         context = replace(self.context, checkpoint=self.context.checkpoint.named(name), progress=progress)
         progress(0, 0)

@@ -38,7 +38,7 @@ def _rivals(task: Task, fitted: Fitted) -> dict[str, Model]:
 
 
 def _require_known_attributes(study: Study, rows: Rows, context: Context) -> None:
-    for name in {*study.evaluate.by, *study.train.only} - {"sex", "age_band"}:
+    for name in sorted({*study.evaluate.by, *study.train.only} - {"sex", "age_band"}):
         if not context.group.sum((attribute(rows.table, name) != "unknown").sum()):
             raise InputError(f"No subject of the cohort has the attribute '{name}', which the study groups by.")
 

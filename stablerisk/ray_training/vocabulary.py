@@ -26,7 +26,7 @@ def _keys(codes: pd.DataFrame) -> list[str]:
 def recode(
     histories: Histories, names: list[tuple[str, ...]], columns: dict[str, int], width: int, crosswalk: Crosswalk | None
 ) -> sparse.csr_array:
-    """Visits x `columns`, where native code i is read as `names[i]`, or from the crosswalk's date as its predecessor."""
+    """Visits x `columns`, where native code i is read as `names[i]`, or after the change as its predecessor."""
     usual = incidence(names, columns, width)
     if crosswalk is None or not crosswalk.moves:
         return histories.visits @ usual
@@ -74,7 +74,7 @@ class Vocabulary:
             str(name): _bin_edges(lab.value.astype(float).to_numpy(), lab["count"].to_numpy(), features.lab_bins)
             for name, lab in measured.groupby("name")
         }
-        categories = {}
+        categories: dict[str, list[str]] = {}
         for name in (name for name in _CATEGORIES if name in features.demographics):
             mine = {value for rows in sets for value in rows.table[name].dropna().unique()}
             categories[name] = sorted(set().union(*group.gather(mine)))
@@ -82,7 +82,7 @@ class Vocabulary:
             features, [], dict(zip(_keys(seen), map(list, names), strict=True)), edges, categories, crosswalk
         )
 
-        moves, tokens = crosswalk.by_code() if crosswalk else {}, set()
+        moves, tokens = crosswalk.by_code() if crosswalk else {}, set[str]()
         for native, entry in zip(seen.itertuples(), vocabulary._token_names(seen), strict=True):
             moved = moves.get((native.kind, native.system, native.code), []) if native.later else []
             tokens.update(predecessor for predecessor, _ in moved)
@@ -159,4 +159,6 @@ class Vocabulary:
         settings: Any = {
             key: tuple(value) if isinstance(value, list) else value for key, value in content["features"].items()
         }
-        return cls(**content | {"features": Features(**settings)}, crosswalk=crosswalk)
+        stored = (content[name] for name in ("tokens", "lookup", "bin_edges", "categories"))
+        tokens, lookup, edges, categories = stored
+        return cls(Features(**settings), tokens, lookup, edges, categories, crosswalk)

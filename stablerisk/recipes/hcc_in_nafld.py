@@ -1,4 +1,4 @@
-"""The tables and figures of the study of hepatocellular carcinoma in NAFLD, and the same question as a landmark study."""
+"""The tables and figures of the study of HCC in NAFLD, and the same question as a landmark study."""
 
 from typing import Any
 
@@ -66,7 +66,7 @@ def _patient_sets(pipeline: Pipeline, fits: pd.DataFrame) -> list[Exhibit]:
             }
         )
         rows[-1] |= {
-            "women": count(totals.women),
+            "women": count(totals.women, totals.rows - totals.women),
             "mean age": f"{totals.years / totals.rows:.1f}",
             "mean visits": f"{totals.visits / totals.rows:.1f}",
         }

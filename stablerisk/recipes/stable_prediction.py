@@ -49,7 +49,8 @@ def _main_tables(fit: Fit, quick: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
             Exhibit(f"Table {number + 2}. Basic against Weighted on the post-shift test set, {outcome}", table=table)
         )
     gains = grid_statistics.differences(fits, ["outcome", "window", "backbone", "method"], ["method"], "auprc")
-    note = f"Weighted is ahead in {(gains.difference > 0).sum()} of {len(gains)} cells, by {gains.difference.mean():+.4f} on average."
+    note = f"Weighted is ahead in {(gains.difference > 0).sum()} of {len(gains)} cells. "
+    note += f"Its mean gain is {gains.difference.mean():+.4f}."
     return fits, [
         *statistics,
         *results,

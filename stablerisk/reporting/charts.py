@@ -73,7 +73,7 @@ def auroc_by_month(figure: Figure, series: dict[str, list[dict[str, Any]]], shif
         bars = axes.plot(_months(table.group), table.auroc, "o-", label=name, markersize=4, linewidth=0.8)
         axes.vlines(_months(table.group), table.auroc_low, table.auroc_high, color=bars[0].get_color(), alpha=0.35)
     if shift:
-        axes.axvline(np.datetime64(shift), color=GREY, linestyle="--", label="shift")
+        axes.axvline(shift, color=GREY, linestyle="--", label="shift")
     axes.set(ylabel="AUROC", xlabel="Month of the prediction date")
     figure.legend(loc="outside right upper")
 

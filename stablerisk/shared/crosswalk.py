@@ -1,8 +1,8 @@
 """A crosswalk: from its date on, a share of each listed code is read as its predecessor feature."""
 
+import datetime
 import io
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 import pandas as pd
@@ -20,12 +20,12 @@ _COLUMNS = [*_NEEDED, "evidence", "description", "predecessor_description"]
 
 @dataclass(frozen=True)
 class Crosswalk:
-    date: date
+    date: datetime.date
     moves: list[dict[str, Any]]
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Crosswalk":
-        return cls(date.fromisoformat(str(content["date"])), content["moves"])
+        return cls(datetime.date.fromisoformat(str(content["date"])), content["moves"])
 
     @property
     def day(self) -> int:
@@ -35,7 +35,7 @@ class Crosswalk:
         return {"date": self.date.isoformat(), "moves": self.moves}
 
     @classmethod
-    def from_csv(cls, path: UPath, day: date) -> "Crosswalk":
+    def from_csv(cls, path: UPath, day: datetime.date) -> "Crosswalk":
         header = read_header(path, path.name, Layout("crosswalk", "", _NEEDED), "utf-8")
         assert header is not None
         text = io.StringIO(path.read_bytes().decode("utf-8-sig", errors="replace"))

@@ -5,6 +5,7 @@ import io
 import re
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -32,6 +33,7 @@ class Header:
     # Spark can split a large, plain file among tasks only by taking every line break for the end of a row.
     is_large: bool = False
     types: str = ""
+    nanosecond_columns: tuple[int, ...] = ()
 
 
 def read_header(path: UPath, name: str, layout: Layout, encoding: str, quiet: bool = False) -> Header | None:
@@ -59,7 +61,12 @@ def candidates(path: UPath, name: str, encoding: str) -> list[Header]:
         if path.suffix.lower() == ".parquet":
             with path.open("rb") as file:
                 schema = pq.read_schema(file)
-            return [Header("parquet", _clean(schema.names), types=str((schema.names, schema.types)))]
+            nanos = tuple(n for n, kind in enumerate(schema.types) if pa.types.is_timestamp(kind) and kind.unit == "ns")
+            return [
+                Header(
+                    "parquet", _clean(schema.names), types=str((schema.names, schema.types)), nanosecond_columns=nanos
+                )
+            ]
         if path.suffix.lower() == ".sas7bdat":
             return [Header("sas", _sas_columns(path, name))]
         return _csv_candidates(path, name, encoding)
@@ -76,6 +83,7 @@ def _clean(columns: list[str]) -> tuple[str, ...]:
 def _sas_columns(path: UPath, name: str) -> tuple[str, ...]:
     import pyreadstat
 
+    file: Any
     try:
         with path.open("rb") as file:
             return _clean(pyreadstat.read_sas7bdat(file, metadataonly=True)[1].column_names)
@@ -96,7 +104,7 @@ def _csv_candidates(path: UPath, name: str, encoding: str) -> list[Header]:
     for separator in _SEPARATORS:
         rows = list(islice(csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=True), 1000))
         multiline = any("\n" in cell for row in rows for cell in row)
-        filled = [tuple(cell.strip() for cell in row) for row in rows if any(row)][: MAX_TITLE_ROWS + 1]
+        filled = [tuple(cell.strip() for cell in row) for row in rows if "".join(row).strip()][: MAX_TITLE_ROWS + 1]
         for number, row in enumerate(filled):
             found.append(Header("csv", _clean(list(row)), separator, tuple(filled[: number + 1]), multiline, is_large))
     return found

@@ -9,7 +9,7 @@ from stablerisk.shared.source import Source, TableFile
 
 @dataclass(frozen=True)
 class Layout:
-    """`pattern` is searched for in a file's lower-case path. Each of `columns` is a pattern that some column matches."""
+    """`pattern` is searched for in a file's lower-case path. Each of `columns` must match some column."""
 
     name: str
     pattern: str

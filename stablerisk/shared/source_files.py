@@ -17,7 +17,7 @@ from stablerisk.shared.storage import is_local
 from stablerisk.shared.workspace import digest, stage_key
 
 _DATA_FILE = re.compile(r"\.((csv|tsv|txt)(\.gz|\.bz2)?|parquet|sas7bdat)$")
-_UNREADABLE = re.compile(r"\.(zip|xz|zst|7z|xlsx?|gz|bz2)$")
+_UNREADABLE = re.compile(r"\.(zip|xz|zst|7z|xlsx?|gz|bz2|dat)$")
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ def list_files(root: UPath) -> dict[str, UPath]:
     while folders:
         for path in folders.pop().iterdir():
             name = path.path[len(root.path) :].strip("/")
-            if path.name.startswith((".", "_", "~$")):
+            if path.name.startswith((".", "~$")) or (path.name.startswith("_") and (path.is_dir() or not path.suffix)):
                 continue
             if not path.is_dir():
-                if _DATA_FILE.search(name.lower()) or _UNREADABLE.search(name.lower()):
+                if path.suffix.lower() not in (".json", ".yaml", ".yml", ".md"):
                     found[name] = path
             elif (path / "_delta_log").exists():
                 found[name] = path
@@ -61,12 +61,12 @@ def _layouts_for(name: str, path: UPath, source: Source) -> list[Layout]:
     readable = is_readable(path)
     if named and named[0].by_columns:
         return [named[0]] if readable and read_header(path, name, named[0], source.encoding, quiet=True) else []
-    if named and not readable:
+    if named and not readable and _UNREADABLE.search(name.lower()):
         raise InputError(
             f"{name} cannot be read as it is. Unpack or save it as CSV (plain, .gz or .bz2) or Parquet, "
             "or list it under source.ignore."
         )
-    return named if source.format == "table" else named[:1]
+    return [] if not readable else named if source.format == "table" else named[:1]
 
 
 def _fingerprint(path: UPath, known: dict[str, Any]) -> str:

@@ -11,6 +11,8 @@ from stablerisk.shared.section import Section
 from stablerisk.shared.settings import Backbone, Features, Method, Train
 from stablerisk.shared.source import Source
 
+# A subject's draw, from 0 to 1, puts it in `train`, then `valid`, then on the testing side.
+TRAIN_BELOW, FITTING_BELOW = 0.6, 0.8
 Day = date
 Days = Annotated[int, Field(ge=0, le=40_000)]
 PositiveDays = Annotated[int, Field(ge=1, le=40_000)]

@@ -17,7 +17,7 @@ _PATH_KEYS = (("source", "path"), ("train", "crosswalk"), ("train", "pretrain", 
 
 
 class _AsTyped(yaml.SafeLoader):
-    """Leaves every scalar but null as text, so that `070.20` and `042` stay codes; the study's types convert the rest."""
+    """Leaves every scalar but null as text, so that `070.20` and `042` stay codes; the study's types do the rest."""
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from upath import UPath
 
 from stablerisk import __version__
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.lease import lease
 from stablerisk.shared.storage import is_local, read_json, write_json
 
 FORMAT = 1
@@ -66,6 +67,6 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One command at a time on a local workspace. The system frees the lock if its holder is killed."""
-        with _lock_for(str(self.root / ".lock")) if is_local(self.root) else nullcontext():
+        """One command at a time. The system frees a local lock when its holder is killed; a remote lease runs out."""
+        with _lock_for(str(self.root / ".lock")) if is_local(self.root) else lease(self.root / ".lease"):
             yield

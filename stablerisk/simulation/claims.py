@@ -13,7 +13,7 @@ from stablerisk.simulation.world import World, make_world
 ICD10_DAY = day_number(date(2015, 10, 1))
 OUTPATIENT_CODES, INPATIENT_CODES = 4, 8
 NONE = -1
-# LOINC code, unit, reference range, usual value, and the factors on it from fatty liver and from an undiagnosed outcome.
+# LOINC code, unit, reference range, usual value, and the factors on it from fatty liver and from the outcome.
 LABS = (
     ("1742-6", "U/L", (7, 40), 21, 2.1, 1.2),
     ("1920-8", "U/L", (10, 40), 22, 1.3, 1.7),
@@ -57,10 +57,10 @@ def _conditions(
         shows = (when >= course.onset[who]) & (when < course.diagnosed[who]) & (rng.random(len(who)) < 0.3)
         conditions[shows, 1] = rng.choice(signs, shows.sum())
         conditions[(when > course.diagnosed[who]) & (rng.random(len(who)) < 0.4), 0] = world.index(course.outcome.code)
-    for position, course in enumerate(patients.courses):
-        conditions[when == course.diagnosed[who], position] = world.index(course.outcome.code)
-    for position in range(1, INPATIENT_CODES):
-        conditions[(conditions[:, :position] == conditions[:, [position]]).any(axis=1), position] = NONE
+    for column, course in enumerate(patients.courses):
+        conditions[when == course.diagnosed[who], column] = world.index(course.outcome.code)
+    for column in range(1, INPATIENT_CODES):
+        conditions[(conditions[:, :column] == conditions[:, [column]]).any(axis=1), column] = NONE
     return np.take_along_axis(conditions, np.argsort(conditions == NONE, axis=1, kind="stable"), 1)
 
 

@@ -57,7 +57,7 @@ def _background(rng: np.random.Generator, taken: list[str]) -> list[str]:
 
 
 def _moves(rng: np.random.Generator, icd10: np.ndarray, movable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Under a coding shift, a moved condition is written, some or all of the time, in another category of its chapter."""
+    """Under a coding shift, a moved condition is written, mostly or always, in another category of its chapter."""
     reserved, in_use = _reserved("icd10"), set(icd10)
     chapters: dict[str, dict[str, str]] = {}
     for code in icd.descriptions("icd10cm"):

@@ -12,7 +12,15 @@ from stablerisk.shared.headers import MAX_LINE
 from stablerisk.shared.source import Source
 from stablerisk.shared.source_files import SourceFile
 from stablerisk.shared.tables import PARTITION
-from stablerisk.spark_jobs.sheet import DAY_FIRST, EITHER_ORDER, LINE_TOO_LONG, MONTH_FIRST, Parsed, Sheet
+from stablerisk.spark_jobs.sheet import (
+    DAY_FIRST,
+    EITHER_ORDER,
+    LINE_TOO_LONG,
+    MONTH_FIRST,
+    UNCLOSED_QUOTE,
+    Parsed,
+    Sheet,
+)
 
 Tally = dict[str, Any]
 # Fewer dates than this may all fall on the first twelve days of a month by chance.
@@ -22,6 +30,8 @@ _FEW_ROWS = 10
 
 def row_facts(sheet: Sheet, parsed: Parsed) -> DataFrame:
     month = F.lit(None).cast("date") if parsed.date is None else F.trunc(parsed.date, "month")
+    if sheet.source.format == "meds":
+        month = F.when(parsed.codes[0].kind != "demographic", month)  # type: ignore[arg-type]
     return sheet.frame.select(
         PARTITION, sheet.reason().alias("reason"), sheet.date_order().alias("order"), month.alias("month")
     )
@@ -67,7 +77,7 @@ def check_date_order(tallies: dict[str, Tally], source: Source) -> None:
         return
     source_is_month_first = any(found["orders"].get(MONTH_FIRST) for found in tallies.values())
     for found in tallies.values():
-        orders = Counter(found["orders"])
+        orders: Counter[str] = Counter(found["orders"])
         # One stray 13/01 among a million good dates is a typing error, and only that row is rejected.
         if orders[DAY_FIRST] * 100 > orders[MONTH_FIRST]:
             raise InputError(f"{found['name']} has dates with the day first. Set source.date_order: day_first.")
@@ -88,9 +98,10 @@ def too_many_rejects(tallies: dict[str, Tally], source: Source) -> str | None:
     """Judged file by file, so that one bad file does not hide among many good ones."""
     all_rows = sum(found["rows"] for found in tallies.values())
     for found in tallies.values():
-        rejected = Counter(found["rejected"])
-        if rejected[LINE_TOO_LONG]:
-            raise InputError(f"{found['name']} has {LINE_TOO_LONG}.")
+        rejected: Counter[str] = Counter(found["rejected"])
+        for fault in (LINE_TOO_LONG, UNCLOSED_QUOTE):
+            if rejected[fault]:
+                raise InputError(f"{found['name']} has {fault}.")
         if rejected.total() > _allowed(found["rows"], all_rows, source.max_reject_share):
             reasons = "; ".join(f"{reason} ({count:,})" for reason, count in rejected.most_common(3))
             return (

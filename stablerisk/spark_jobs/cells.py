@@ -3,9 +3,8 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-MISSING = ("NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", ".", "\\N")
-_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
-_TIME = r"(?:[ T:,].*)?$"
+MISSING = ("", "NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", ".", "\\N")
+_TIME = r"(?:[ T:,].*)?"
 
 
 def present(text: Column) -> Column:
@@ -22,39 +21,47 @@ def lost_digits(text: Column) -> Column:
     return text.contains(".") & text.rlike(r"^-?\d\.\d+[eE]\+?\d+$")
 
 
+def _rewritten(text: Column, pattern: str, template: str) -> Column:
+    """Text that does not match becomes the bare template, which is no date. One regex compiles far sooner than two."""
+    return F.regexp_replace(text, f"(?s)^(?:{pattern}|.*)$", template)
+
+
 def numeric_date(text: Column, day_first: bool) -> Column:
     """A date with the year last, such as 10/01/2015 or 1.10.2015."""
     month, day = (4, 1) if day_first else (1, 4)
-    usual = (F.length(text) == 10) & (text.substr(3, 1) == "/") & (text.substr(6, 1) == "/")
-    pattern = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})" + _TIME
+    any_other = _rewritten(
+        text, r"(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})" + _TIME, "$3-$2-$1" if day_first else "$3-$1-$2"
+    )
     return (
-        F.when(usual, F.concat_ws("-", text.substr(7, 4), text.substr(month, 2), text.substr(day, 2)))
-        .when(text.substr(5, 1) == "-", None)
-        .when(text.rlike(pattern), F.regexp_replace(text, pattern, "$3-$2-$1" if day_first else "$3-$1-$2"))
+        F.when(
+            _is_shaped(text, "/", 3, 6), F.concat_ws("-", text.substr(7, 4), text.substr(month, 2), text.substr(day, 2))
+        )
+        .when(~_is_shaped(text, "-", 5, 8), any_other)
         .cast("date")
     )
+
+
+def _is_shaped(text: Column, separator: str, *places: int) -> Column:
+    first, second = (text.substr(place, 1) == separator for place in places)
+    return first & second & (F.octet_length(text) == 10)
+
+
+def only_day_first(text: Column) -> Column:
+    return text.rlike(r"^(1[3-9]|2\d|3[01])[/.-](0?[1-9]|1[0-2])[/.-]\d{4}")
 
 
 def unambiguous_date(text: Column) -> Column:
     """ISO with or without a time and offset (the day is taken as written), YYYYMMDD, or a month by name."""
-    year_first = r"^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?:[ T+Z-].*)?$"
-    compact = r"^(\d{4})(\d\d)(\d\d)(?:\.0+|[ T].*)?$"
-    named = r"^(?:(\d{1,2})[ /-]?([A-Z]{3})[A-Z]*|([A-Z]{3})[A-Z]*\.? (\d{1,2}))\.?,?[ /-]?(\d{4})" + _TIME
-    upper = F.upper(text)
-    month = (F.instr(F.lit(_MONTHS), F.regexp_replace(upper, named, "$2$3")) + 3) / 4
-    year, day = F.regexp_replace(upper, named, "$5"), F.regexp_replace(upper, named, "$1$4")
-    return (
-        F.when((F.length(text) == 10) & (text.substr(5, 1) == "-") & (text.substr(8, 1) == "-"), text)
-        .when(text.rlike(compact), F.regexp_replace(text, compact, "$1-$2-$3"))
-        .when(text.rlike(year_first), F.regexp_replace(text, year_first, "$1-$2-$3"))
-        .when(upper.rlike(named), F.concat_ws("-", year, month.cast("int").cast("string"), day))
-        .cast("date")
-    )
+    year_first = r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)(?:[ T+Z-].*)?|(\d\d)(\d\d)(?:\.0+|[ T].*)?)"
+    month = "([A-Za-z]{3})[A-Za-z]*"
+    named = rf"(?:(\d\d?)[ /-]?{month}|{month}\.? (\d\d?))\.?,?[ /-]?(\d{{4}}){_TIME}"
+    iso = F.when(_is_shaped(text, "-", 5, 8), text).otherwise(_rewritten(text, year_first, "$1-$2$4-$3$5"))
+    return F.coalesce(iso.cast("date"), F.to_date(_rewritten(text, named, "$1$4 $2$3 $5"), "d MMM yyyy"))
 
 
 def number(text: Column, comma_is_decimal: bool) -> Column:
     """A result such as `>500` counts as its bound. A comma that may be a thousands mark gives null."""
-    bare = F.regexp_replace(text, r"^[<>=≤≥ ]+", "")
+    bare = F.regexp_replace(text, r"^[<>=≤≥ ]+| +$", "")
     decimal_comma = bare.rlike(r"^[-+]?\d+,\d+$") & (F.lit(comma_is_decimal) | ~unclear_comma(bare))
     grouped = bare.rlike(r"^[-+]?\d{1,3}(,\d{3})+\.\d+$")
     plain = (

@@ -11,7 +11,7 @@ from stablerisk.spark_jobs import tensors
 from stablerisk.spark_jobs.cells import draw
 from stablerisk.spark_jobs.delta import read_table, write_table
 from stablerisk.spark_jobs.designs import DESIGNS, landmark
-from stablerisk.spark_jobs.timelines import Timelines, age_on, timeline_frame
+from stablerisk.spark_jobs.timelines import Timelines, age_on, as_known_on, timeline_frame
 
 _TYPES = {
     "subject_id": "string",
@@ -22,6 +22,7 @@ _TYPES = {
     "held_out": "boolean",
     "fold": "int",
     "draw": "double",
+    "subject_draw": "double",
     "visits": "int",
     "days": "int",
     "event": "string",
@@ -40,7 +41,7 @@ _TYPES = {
 def in_cohort_shape(rows: DataFrame, study: Study) -> DataFrame:
     day = F.col("prediction_date")
     columns: dict[str, Column] = {"held_out": F.lit(False)} | {name: F.col(name) for name in rows.columns}
-    columns["age"] = age_on(day)
+    columns |= {"age": age_on(day), "subject_draw": draw(study.seed, "split", F.col("subject_id"))}
     for name in ("race", "marital_status"):
         columns[name] = F.when(F.coalesce(f"{name}_known_on", day) <= day, F.col(name))
     for name in ("days", "event", "weight"):
@@ -80,6 +81,9 @@ def run(spark: SparkSession, job: Job) -> Summary:
     )
     sequences = read_table(spark, job.input("tensors") / "sequences")
     job.progress("applying the cohort rules", 0, 3)
+    if purpose == "study" and job.args["as_of"]:
+        known = as_known_on(date.fromisoformat(job.args["as_of"]), events, subjects, follow_up, sequences)
+        events, subjects, follow_up, sequences = known
     frame = timeline_frame(study.cohort, events, subjects, follow_up, sequences)
     data_start, data_end = (date.fromisoformat(job.args[name]) for name in ("data_start", "data_end"))
     timelines = Timelines(frame, job.args["has_enrolment"], data_start, data_end)

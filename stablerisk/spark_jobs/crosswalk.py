@@ -47,7 +47,7 @@ def _pairs(stayers: DataFrame, lookup: DataFrame, fallen: list[str], risen: list
         .join(had.groupBy("feature").agg(F.count("*").alias("had")), "feature")
         .join(has.groupBy("codes").agg(F.count("*").alias("has")), "codes")
     )
-    return pairs.toPandas(), had.select("subject_id").distinct().count()
+    return pairs.toArrow().to_pandas(), had.select("subject_id").distinct().count()
 
 
 def _evidence(pairs: pd.DataFrame, subjects: int) -> np.ndarray:
@@ -98,7 +98,7 @@ def run(spark: SparkSession, job: Job) -> Summary:
     stayers = around(sequences, change - _WINDOW, change, min(until, change + _WINDOW)).where("stayer")
     job.progress("counting codes on both sides of the change", 0, 2)
     sides = (F.count_if(~F.col("after")).alias("before"), F.count_if("after").alias("after"))
-    counts = stayers.groupBy("codes").agg(*sides).toPandas().set_index("codes")
+    counts = stayers.groupBy("codes").agg(*sides).toArrow().to_pandas().set_index("codes")
     codes = tensors.read_codes(job)
     natives = _volumes(codes.join(counts, how="inner"))
     features = _volumes(natives.explode("features").groupby("features")[["before", "after"]].sum())

@@ -36,7 +36,7 @@ def around(sequences: DataFrame, start: date, change: date, end: date) -> DataFr
 
 def _panel(sequences: DataFrame, lookup: DataFrame, change: date, days_after: int) -> tuple[float, float]:
     entries = around(sequences, change - relativedelta(months=_PANEL_MONTHS), change, change + timedelta(days_after))
-    counts = entries.groupBy("after", "stayer", "codes").count().join(lookup, "codes").toPandas()
+    counts = entries.groupBy("after", "stayer", "codes").count().join(lookup, "codes").toArrow().to_pandas()
     table = counts.pivot_table("count", "feature", ["after", "stayer"], aggfunc="sum", fill_value=0)
     return change_points.within_and_between(table)
 
@@ -62,7 +62,7 @@ def run(spark: SparkSession, job: Job) -> Summary:
     lookup = tensors.feature_lookup(spark, tensors.read_codes(job))
     job.progress("counting codes by month", 0, 2)
     write_table(monthly_counts(sequences, lookup, until), job.out / "monthly")
-    counts = read_table(spark, job.out / "monthly").toPandas()
+    counts = read_table(spark, job.out / "monthly").toArrow().to_pandas()
     monthly = counts.pivot_table("count", counts.month.map(lambda day: pd.Period(day, "M")), "feature", fill_value=0)
     monthly = change_points.busy_months(monthly) if len(monthly) else monthly
     if len(monthly) < change_points.MIN_MONTHS:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import date
+from itertools import pairwise
 
 import pandas as pd
 import pyarrow as pa
@@ -55,18 +56,17 @@ def _impossible_dates(events: DataFrame, subjects: DataFrame) -> tuple[int, int]
     return before, after
 
 
-def _data_end(months: Counter[str], enrolled_until: date | None) -> date:
-    """The end of the last month with claims. Stray dates long after the rest, under 0.1% of all rows, do not count."""
-    ordered, later = sorted(months), 0
-    last = ordered[-1]
-    for earlier, month in zip(reversed(ordered[:-1]), reversed(ordered[1:]), strict=True):
-        later += months[month]
-        if later >= months.total() / 1000:
+def _edge_month(months: Counter[str], from_end: bool) -> date:
+    """The first or last month with claims. Stray dates, under 0.1% of all rows and months apart, do not count."""
+    ordered, beyond = sorted(months, reverse=from_end), 0
+    edge = ordered[0]
+    for outer, inner in pairwise(ordered):
+        beyond += months[outer]
+        if beyond >= months.total() / 1000:
             break
-        if pd.Period(month) > pd.Period(earlier) + 3:
-            last = earlier
-    end = date.fromisoformat(f"{last}-01") + relativedelta(day=31)
-    return min(end, enrolled_until or end)
+        if abs((pd.Period(outer) - pd.Period(inner)).n) > 3:
+            edge = inner
+    return date.fromisoformat(f"{edge}-01")
 
 
 def _gaps(by_month: dict[str, Counter[str]]) -> list[str]:
@@ -88,10 +88,11 @@ def _gaps(by_month: dict[str, Counter[str]]) -> list[str]:
 def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> Summary:
     events, subjects, follow_up = (read_table(spark, folder / name) for name in ("events", "subjects", "follow_up"))
     is_odd = (F.col("first_event") < F.col("birth_date")) | (F.col("last_event") > F.col("death_date"))
-    count, most_events, first_event, no_sex, no_birth, odd = subjects.agg(
+    count, most_events, first_event, last_event, no_sex, no_birth, odd = subjects.agg(
         F.count("*"),
         F.max("events"),
         F.min("first_event"),
+        F.max("last_event"),
         *(F.count_if(F.col(column).isNull()) for column in ("sex", "birth_date")),
         F.count_if(is_odd),
     ).collect()[0]
@@ -107,6 +108,7 @@ def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> 
     for found in tallies.values():
         if found["months"]:
             by_month[found["table"]].update(found["months"])
+    months = sum(by_month.values(), Counter[str]())
     rejected = sum((Counter(found["rejected"]) for found in tallies.values()), Counter[str]())
     rows = sum(found["rows"] for found in tallies.values())
     icd9 = codes[(codes.kind == "diagnosis") & (codes.system == "icd9cm")]
@@ -131,9 +133,9 @@ def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> 
         "subjects_without_birth_date": no_birth,
         "events_before_birth": before_birth,
         "events_after_death": after_death,
-        "rows_by_month": {table: dict(sorted(months.items())) for table, months in sorted(by_month.items())},
+        "rows_by_month": {table: dict(sorted(counts.items())) for table, counts in sorted(by_month.items())},
         "warnings": _gaps(by_month),
         "has_enrolment": enrolled_until is not None,
-        "data_start": first_event,
-        "data_end": _data_end(sum(by_month.values(), Counter[str]()), enrolled_until),
+        "data_start": max(first_event, _edge_month(months, from_end=False)),
+        "data_end": min(last_event, enrolled_until or last_event, _edge_month(months, True) + relativedelta(day=31)),
     }

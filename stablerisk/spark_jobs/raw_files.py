@@ -3,6 +3,7 @@
 import codecs
 import json
 from functools import reduce
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
@@ -18,6 +19,8 @@ from stablerisk.shared.source_files import SourceFile
 from stablerisk.spark_jobs.delta import literal_path
 
 MALFORMED = "_malformed"
+# Enough to tell a header from a row; a title, which has empty cells, is compared whole.
+_CELLS_COMPARED = 3
 _SAS_CHUNK_ROWS = 500_000
 
 
@@ -42,7 +45,10 @@ def read_files(
     frame = frame.withColumn("_file_id", _file_id(frame, files) if len(files) > 1 else file_id)
     if header.storage == "csv":
         return frame.withColumnRenamed("_file_id", tables.PARTITION)
-    return frame.toDF(*cell_names(header), tables.PARTITION).withColumn(MALFORMED, F.lit(None).cast("string"))
+    frame = frame.toDF(*cell_names(header), tables.PARTITION).withColumn(MALFORMED, F.lit(None).cast("string"))
+    # Spark reads the nanosecond times that pandas writes only as whole numbers.
+    nanos = [cell_names(header)[place] for place in header.nanosecond_columns]
+    return frame.withColumns({name: F.timestamp_micros(F.expr(f"{name} div 1000")) for name in nanos})
 
 
 def _file_id(frame: DataFrame, files: list[SourceFile]) -> Column:
@@ -70,9 +76,13 @@ def _csv(spark: SparkSession, files: list[SourceFile], header: Header, encoding:
     skipped = [F.coalesce(*names).isNull()]
     for row in header.top_rows:
         # A byte order mark may cling to the first cell, with the quotes that it then hides from the parser.
-        first, *others = zip(names, row, strict=False)
-        same = [F.col(name).eqNullSafe(cell or None) for name, cell in others[:3]]
-        same.append(F.btrim(first[0], F.lit('\ufeff"')).eqNullSafe(first[1]) if first[1] else F.lit(True))
+        cells = [F.btrim(names[0], F.lit('\ufeff"')), *map(F.col, names[1:])]
+        # The filled cells go first, so that an ordinary row fails at once.
+        pairs = sorted(zip(cells, [*row, *[""] * len(names)], strict=False), key=lambda pair: not pair[1])
+        same = [
+            F.coalesce(cell, F.lit("")) == text
+            for cell, text in pairs[: _CELLS_COMPARED if any(row[1:]) and all(row) else None]
+        ]
         skipped.append(reduce(lambda left, right: left & right, same))
     return frame.where(~reduce(lambda left, right: left | right, skipped))
 
@@ -99,6 +109,7 @@ def _delta(spark: SparkSession, path: UPath, name: str) -> DataFrame:
 def _sas_as_parquet(path: UPath, name: str, folder: UPath) -> UPath:
     import pyreadstat
 
+    file: Any
     try:
         with path.open("rb") as file:
             described = pyreadstat.read_sas7bdat(file, metadataonly=True)[1]

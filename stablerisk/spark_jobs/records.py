@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from stablerisk.shared.features import STANDARD_SYSTEMS
 from stablerisk.shared.tables import PARTITION
 from stablerisk.spark_jobs import cells
-from stablerisk.spark_jobs.sheet import ANY_ICD, ANY_PROCEDURE, Parsed, Sheet
+from stablerisk.spark_jobs.sheet import ANY_ICD, ANY_PROCEDURE, Code, Parsed, Sheet
 
 SCHEMAS = {
     "events": "subject_id string, date date, kind string, system string, code string, "
@@ -36,23 +36,30 @@ def events(sheet: Sheet, parsed: Parsed) -> DataFrame | None:
     if parsed.date is None:
         return None
 
-    def item(kind: Column | str, system: Column | str | None, text: Column, value: Column | None) -> Column:
+    def item(
+        kind: Column | str, system: Column | str | None, text: Column, value: Column | None, first: bool
+    ) -> Column:
         number = F.lit(None).cast("double") if value is None else value
         fields = {"kind": F.lit(kind), "system": F.lit(system).cast("string"), "text": text, "value": number}
-        return F.struct(*(column.alias(name) for name, column in fields.items()))
+        return F.struct(*(column.alias(name) for name, column in fields.items()), F.lit(first).alias("first"))
 
+    codes = parsed.codes or [Code("encounter", None, F.lit(None).cast("string"))]
+    items = [item(code.kind, code.system, code.text, code.value, place == 0) for place, code in enumerate(codes)]
+    text, stated = F.trim("text"), F.col("system")
+    is_standard = stated.isin(*_STANDARD)
     # `NA` is a missing ICD code, but may be sodium in a local system.
-    texts = [
-        F.when(~(code.text.isin(*cells.MISSING) & F.lit(code.system).isin(*_STANDARD, "loinc")), code.text)
-        for code in parsed.codes
-    ]
-    items = [item(code.kind, code.system, text, code.value) for code, text in zip(parsed.codes, texts, strict=True)]
-    items.append(item("encounter", None, F.when(F.coalesce(*texts, F.lit(None)).isNull(), ""), None))
-    frame = _each(sheet, items, date=parsed.date, **parsed.lab).where(F.col("text").isNotNull())
-
-    text, stated = F.col("text"), F.col("system")
+    is_code = (text != "") & ~(text.isin("-", *cells.MISSING) & (is_standard | (stated == "loinc")))
+    frame = _each(sheet, items, date=parsed.date, **parsed.lab).withColumn("is_code", is_code)
+    # A row whose first code is empty still leaves an event, so that every accepted row is stored.
+    frame = frame.where(F.col("first") | F.col("is_code"))
     bare = F.upper(F.replace(F.replace(F.replace(text, F.lit(".")), F.lit("-")), F.lit(" ")))
-    frame = frame.withColumn("code", F.when(stated.isin(*_STANDARD), bare).when(text != "", text))
+    frame = frame.withColumns(
+        {
+            "code": F.when(F.col("is_code"), F.when(is_standard, bare).otherwise(text)),
+            "kind": F.when(F.col("is_code"), F.col("kind")).otherwise("encounter"),
+            "system": F.when(F.col("is_code"), stated),
+        }
+    )
     system = (
         F.when(stated == ANY_ICD, cells.icd_system(F.col("code"), F.col("date"), F.lit(sheet.source.icd10_from)))
         .when(stated == ANY_PROCEDURE, cells.procedure_system(F.col("code")))
@@ -65,11 +72,14 @@ def people(sheet: Sheet, parsed: Parsed) -> DataFrame | None:
     if not parsed.person:
         return None
     frame = sheet.frame.where(sheet.reason().isNull())
-    if parsed.date is not None:
-        frame = frame.where(F.coalesce(*(column.cast("string") for column in parsed.person.values())).isNotNull())
-    frame = shaped(frame, "people", {"subject_id": sheet.subject, **parsed.person})
+    if parsed.date is None:
+        return shaped(frame, "people", {"subject_id": sheet.subject, **parsed.person})
     # Claims repeat a subject's sex and birth year on every line.
-    return frame if parsed.date is None else frame.dropDuplicates([c for c in frame.columns if c != "attributes"])
+    said = {"subject_id": sheet.subject, **parsed.person}
+    frame = frame.where(F.coalesce(*(column.cast("string") for column in parsed.person.values())).isNotNull())
+    distinct = frame.groupBy(PARTITION, *(column.alias(name) for name, column in said.items()))
+    firsts = distinct.agg(F.min(parsed.date).alias("recorded_on"))
+    return shaped(firsts, "people", {name: F.col(name) for name in firsts.columns})
 
 
 def enrolment(sheet: Sheet, parsed: Parsed) -> DataFrame | None:

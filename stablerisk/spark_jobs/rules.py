@@ -1,11 +1,14 @@
 """The day on which each subject meets a code set or a lab rule."""
 
+import re
 from functools import reduce
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from stablerisk.shared.code_sets import PREFIX_SYSTEMS, BySex, CodeSet, LabRule
+from stablerisk.shared.features import STANDARD_SYSTEMS
 
 
 def any_of(conditions: list[Column]) -> Column:
@@ -20,7 +23,11 @@ def _matches(rule: CodeSet | LabRule) -> Column:
     code = F.col("code")
     if isinstance(rule, LabRule):
         return (F.col("kind") == "lab") & F.lower(code).isin(*(each.strip().lower() for each in rule.lab))
-    conditions = [F.lower(code).isin(*(each.strip().lower() for each in rule.codes))] if rule.codes else []
+    conditions = []
+    if rule.codes:
+        bare = (re.sub(r"[. -]", "", each).upper() for each in rule.codes)
+        conditions.append(F.lower(code).isin(*(each.strip().lower() for each in rule.codes)))
+        conditions.append(F.col("system").isin(*STANDARD_SYSTEMS) & code.isin(*bare))
     for key, system in PREFIX_SYSTEMS.items():
         prefixes = getattr(rule, key)
         by_length = [
@@ -37,7 +44,9 @@ def _abnormal(rule: CodeSet | LabRule) -> Column:
         return F.lit(True)
     limit = rule.below if rule.above is None else rule.above
     sex = F.col("sex")
-    threshold = F.when(sex == "M", limit.male).when(sex == "F", limit.female) if isinstance(limit, BySex) else limit
+    threshold: Any = (
+        F.when(sex == "M", limit.male).when(sex == "F", limit.female) if isinstance(limit, BySex) else limit
+    )
     return F.col("value") < threshold if rule.above is None else F.col("value") > threshold
 
 

@@ -14,6 +14,11 @@ _ALWAYS = {
     "spark.sql.ansi.enabled": "false",
     # With pruning, a row with too few or too many fields passes unnoticed.
     "spark.sql.csv.parser.columnPruning.enabled": "false",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.icu.caseMappings.enabled": "false",
+    # The JIT will not compile a longer method, and a wide claims table would generate one.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
     "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",
     "spark.sql.maxConcurrentOutputFileWriters": "16",
     "spark.sql.constraintPropagation.enabled": "false",
@@ -31,11 +36,14 @@ def _embedded(settings: Spark) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.memory": settings.memory,
-        # Wide claims tables generate methods too long for the JIT's default limit.
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:-DontCompileHugeMethods -XX:-UsePerfData "
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:-UsePerfData "
         f"-Djava.io.tmpdir={tempfile.gettempdir()}",
         "spark.sql.shuffle.partitions": str(8 * cores),
         "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+        # Past its default of 128 subjects, a task would sort all of its events before collecting them.
+        "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "150000",
+        "spark.sql.files.maxPartitionBytes": "32m",
+        "spark.hadoop.parquet.size.statistics.enabled": "false",
         "spark.sql.warehouse.dir": tempfile.gettempdir(),
         "spark.sql.codegen.cache.maxEntries": "1000",
         # Hadoop's checksummed local files start a `chmod` process each.

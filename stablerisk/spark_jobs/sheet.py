@@ -17,13 +17,14 @@ from stablerisk.spark_jobs.raw_files import MALFORMED, cell_names
 # Stand-ins for a system that each code's own shape or date decides.
 ANY_ICD, ANY_PROCEDURE = "icd", "procedure"
 LINE_TOO_LONG = f"a line of more than {MAX_LINE:,} characters"
+UNCLOSED_QUOTE = "a quote that is not closed"
 DAY_FIRST, MONTH_FIRST, EITHER_ORDER = "day_first", "month_first", "either"
 
 
 @dataclass(frozen=True)
 class Code:
     kind: Column | str
-    system: Column | str
+    system: Column | str | None
     text: Column
     value: Column | None = None
 
@@ -36,7 +37,7 @@ class Parsed:
     codes: list[Code] = field(default_factory=list)
     # Any of unit, low and high.
     lab: dict[str, Column] = field(default_factory=dict)
-    # Any of sex, birth_date, death_date, race, marital_status, attributes, and recorded_on for those that can change.
+    # Any of sex, birth_date, death_date, race, marital_status, attributes: known from the row's date, if it has one.
     person: dict[str, Column] = field(default_factory=dict)
     # Start and end of enrolment. A row may give one alone, to be paired with the subject's next.
     periods: list[tuple[Column, Column]] = field(default_factory=list)
@@ -61,6 +62,13 @@ class Sheet:
         self._derived = 0
         self.subject = F.lit(None).cast("string")
         self.reject(F.length(MALFORMED) > MAX_LINE, LINE_TOO_LONG)
+        if header.storage == "csv":
+            # An unclosed quote draws the rows after it into one cell.
+            last = F.col(cell_names(header)[-1])
+            holds_a_row = last.contains("\n") & (
+                F.regexp_count(last, F.lit(f"[{header.separator}]")) >= len(header.columns) - 1
+            )
+            self.reject(F.rtrim(MALFORMED, F.lit("\r\n")).contains("\n") | holds_a_row, UNCLOSED_QUOTE)
         self.reject(F.col(MALFORMED).isNotNull(), "the row does not have the header's number of fields")
 
     def has(self, column: str | None) -> bool:
@@ -98,7 +106,7 @@ class Sheet:
 
     def word(self, column: str | None) -> Column:
         """An id or a category: blank however missing values are spelled, and `1.0` is `1`."""
-        return cells.subject_id(cells.present(self.text(column)))
+        return cells.subject_id(cells.present(F.trim(self.text(column))))
 
     def code(self, column: str) -> Column:
         numeric = self.has(column) and isinstance(self._types[self._cells[column.strip().lower()]], NumericType)
@@ -125,7 +133,7 @@ class Sheet:
         """Null where the column is absent or empty. A cell that is not a date rejects its row."""
         if column is None or not self.has(column):
             return F.lit(None).cast("date")
-        text = self.text(column)
+        text = self.derive(F.trim(self.text(column)))
         numeric = self.derive(cells.numeric_date(text, self.source.date_order == DAY_FIRST))
         day = F.coalesce(numeric, cells.unambiguous_date(text))
         if self.source.day_zero:
@@ -137,7 +145,7 @@ class Sheet:
         self._date_orders.append(
             F.when(F.day(numeric) > 12, MONTH_FIRST)
             .when(F.day(numeric) != F.month(numeric), EITHER_ORDER)
-            .when(day.isNull() & cells.numeric_date(text, day_first=True).isNotNull(), DAY_FIRST)
+            .when(day.isNull() & cells.only_day_first(text), DAY_FIRST)
         )
         return day
 

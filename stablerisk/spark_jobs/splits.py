@@ -3,9 +3,7 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from stablerisk.shared.study import Shift
-
-TRAIN_BELOW, FITTING_BELOW = 0.6, 0.8
+from stablerisk.shared.study import FITTING_BELOW, TRAIN_BELOW, Shift
 
 
 def hashed_split() -> Column:

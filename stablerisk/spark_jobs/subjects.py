@@ -6,12 +6,12 @@ from pyspark.sql import functions as F
 
 def _earliest(column: str) -> Column:
     """The first recorded value with its date; an undated one comes first, and equal dates go by the value."""
-    value = F.lower(column)
+    value = F.col(column) if column in ("sex", "birth_date") else F.lower(column)
     return F.min(F.when(value.isNotNull(), F.struct(F.col("recorded_on").alias("on"), value.alias("value"))))
 
 
 def subjects(events: DataFrame, people: DataFrame, enrolment: DataFrame) -> DataFrame:
-    """Everyone whom any file names. Records that disagree on sex leave it unknown; of two dates, the earlier stands."""
+    """Everyone whom any file names. Where records disagree the earliest stands, so a later one changes nothing."""
     clinical_date = F.when(F.col("kind") != "demographic", F.col("date"))
     spans = events.groupBy("subject_id").agg(
         F.min(clinical_date).alias("first_event"),
@@ -19,8 +19,8 @@ def subjects(events: DataFrame, people: DataFrame, enrolment: DataFrame) -> Data
         F.count("*").alias("events"),
     )
     described = people.groupBy("subject_id").agg(
-        F.when(F.min("sex") == F.max("sex"), F.min("sex")).alias("sex"),
-        F.min("birth_date").alias("birth_date"),
+        _earliest("sex")["value"].alias("sex"),
+        _earliest("birth_date")["value"].alias("birth_date"),
         F.min("death_date").alias("death_date"),
         _earliest("race")["value"].alias("race"),
         _earliest("race")["on"].alias("race_known_on"),

@@ -26,7 +26,7 @@ def sequences(events: DataFrame, codes: DataFrame) -> DataFrame:
         .select("subject_id", "date", F.xxhash64(*native_columns()).alias("native"))
         .join(ids, "native")
         .groupBy("subject_id")
-        .agg(F.sort_array(F.collect_set(packed)).alias("entries"))
+        .agg(F.array_distinct(F.sort_array(F.collect_list(packed))).alias("entries"))
     )
     unpacked = entries.select(
         "subject_id",

@@ -43,16 +43,39 @@ def timeline_frame(
     return frame.withColumn("visit_days", F.coalesce("visit_days", F.array().cast("array<int>")))
 
 
-def visits_until(day: Column) -> Column:
-    return F.filter("visit_days", lambda visit: visit <= F.unix_date(day))
+def visit_count(day: Column) -> Column:
+    """Visits on or before the day: the place that the next day would take. A lambda would be far slower."""
+    next_day = F.unix_date(day) + 1
+    return (F.array_position(F.sort_array(F.array_append("visit_days", next_day)), next_day) - 1).cast("int")
 
 
 def _within(period: Column, day: Column) -> Column:
     return day.between(period["start"], period["end"])
 
 
+def _end_known_on(spell: str, day: Column) -> Column:
+    open_gap = F.get(F.filter(f"{spell}gaps", lambda gap: _within(gap, day)), 0)
+    return F.least(F.col(f"{spell}end"), F.date_sub(open_gap["start"], 1), day)
+
+
+def as_known_on(
+    until: date, events: DataFrame, subjects: DataFrame, follow_up: DataFrame, sequences: DataFrame
+) -> tuple[DataFrame, DataFrame, DataFrame, DataFrame]:
+    """The records cut at a date, for the designs that would otherwise choose their rows from what came later."""
+    day = F.lit(until)
+    events = events.where(F.col("date") <= day)
+    lasts = events.where(F.col("kind") != "demographic").groupBy("subject_id").agg(F.max("date").alias("last_event"))
+    died = F.when(F.col("death_date") <= day, F.col("death_date"))
+    return (
+        events,
+        subjects.drop("last_event").join(lasts, "subject_id").withColumn("death_date", died),
+        follow_up.where(F.col("start") <= day).withColumn("end", _end_known_on("", day)),
+        sequences.withColumn("visit_days", F.slice("visit_days", F.lit(1), visit_count(day))),
+    )
+
+
 def _last_visit(until: Column) -> Column:
-    return F.date_from_unix_date(F.array_max(visits_until(until)))
+    return F.date_from_unix_date(F.get("visit_days", visit_count(until) - 1))
 
 
 def with_follow_up(timelines: Timelines, frame: DataFrame, day: Column) -> DataFrame:
@@ -74,10 +97,7 @@ def followed_until(timelines: Timelines, known_on: date | None) -> Column:
     if known_on is None:
         return F.col("spell.end")
     day = F.lit(known_on)
-    if not timelines.has_enrolment:
-        return _last_visit(day)
-    open_gap = F.get(F.filter("spell.gaps", lambda gap: _within(gap, day)), 0)
-    return F.least(F.col("spell.end"), F.date_sub(open_gap["start"], 1), day)
+    return _end_known_on("spell.", day) if timelines.has_enrolment else _last_visit(day)
 
 
 def age_on(day: Column) -> Column:

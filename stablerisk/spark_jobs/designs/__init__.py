@@ -1,4 +1,4 @@
-"""One file for each cohort design. A design turns timelines into rows with a label and a split, and says who fell out."""
+"""One file for each cohort design. A design turns timelines into labelled, split rows, and says who fell out."""
 
 from stablerisk.spark_jobs.designs import case_control, horizon, landmark
 

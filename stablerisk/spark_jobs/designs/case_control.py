@@ -21,7 +21,7 @@ def build(timelines: Timelines, study: Study) -> tuple[DataFrame, Summary]:
             "label": F.col("outcome").isNotNull(),
             "prediction_date": F.date_sub(F.coalesce("outcome", "last_event"), design.window_days),
         }
-    ).withColumn("visits", F.size(ask.visits_until(day)))
+    ).withColumn("visits", ask.visit_count(day))
     traits = {
         "sex": F.col("sex"),
         "birth_year": F.year("birth_date"),

@@ -21,7 +21,8 @@ def build(timelines: Timelines, study: Study) -> tuple[DataFrame, Summary]:
     assert isinstance(design, Horizon)
     frame = timelines.frame.withColumn("index_date", F.col("index" if design.index_at == "last" else "index_began"))
     frame = ask.with_follow_up(timelines, frame, index)
-    frame = frame.withColumn("end", F.least("spell.end", "death_date", F.lit(timelines.data_end)))
+    closed_end = F.when(F.year("spell.end") < 2300, F.col("spell.end")).otherwise(timelines.data_end)
+    frame = frame.withColumn("end", F.least(closed_end, "death_date"))
     followed_days, outcome = F.datediff("end", index), F.when(F.col("outcome") <= F.col("end"), F.col("outcome"))
     lead = F.datediff(outcome, index)
     steps = [
@@ -43,14 +44,15 @@ def build(timelines: Timelines, study: Study) -> tuple[DataFrame, Summary]:
         frame = frame.withColumns({"label": label, "prediction_date": masked_from, "weight": F.lit(1.0)})
         steps.append(("not censored before the horizon", F.col("label").isNotNull()))
         steps.append(("the mask leaves the index date in view", F.col("prediction_date") >= index))
-    frame = frame.withColumn("seen", ask.visits_until(F.col("prediction_date"))).withColumn("visits", F.size("seen"))
+    frame = frame.withColumn("visits", ask.visit_count(F.col("prediction_date")))
+    frame = frame.withColumn("seen", F.slice("visit_days", F.lit(1), F.col("visits")))
     rows, attrition = funnel(frame, "every subject", [*steps, ask.enough_visits(study.cohort)], drop=("visit_days",))
 
     facts: Summary = {"attrition": attrition}
     unit = F.col("subject_id")
     if study.train.survival:
         rows = with_ending(rows, F.col("end"), design.horizon_days).withColumn("label", label_of(F.col("event")))
-        rows = with_censoring_weight(rows.withColumn("stratum", F.lit(0)), ["stratum"], F.lit(True))
+        rows = with_censoring_weight(rows.withColumn("stratum", F.lit(0)), F.lit(True), design.horizon_days)
     elif design.match == "propensity":
         scored = match_by_propensity(rows.withColumns(_gap_statistics()), _COVARIATES, study.seed).persist()
         rows, unit = scored.where(F.col("case_id").isNotNull()), F.col("case_id")

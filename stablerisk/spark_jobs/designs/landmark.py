@@ -28,7 +28,7 @@ def _eligible(timelines: Timelines, study: Study, dates: list[date], own_index: 
     from_index = F.date_add("index", design.offset_days)
     days = [F.lit(each) for each in dates] + ([from_index] if own_index else [])
     frame = timelines.frame.withColumn("prediction_date", F.explode(F.array_distinct(F.array(*days))))
-    frame = ask.with_follow_up(timelines, frame, day).withColumn("visits", F.size(ask.visits_until(day)))
+    frame = ask.with_follow_up(timelines, frame, day).withColumn("visits", ask.visit_count(day))
     steps = [
         *([("with an index date", (from_index <= day) & (day <= F.lit(timelines.data_end)))] if design.index else []),
         ("alive and active on the date", F.col("active") & ask.not_by("death_date", day)),
@@ -45,17 +45,19 @@ def labelled(
     timelines: Timelines, rows: DataFrame, horizon: int, stratum: Column, fit_until: date | None, as_of: date | None
 ) -> DataFrame:
     """Adds the label and its weight, and under `fit_` the same as they could be known on `fit_until`."""
-    horizon_end = F.date_add("prediction_date", horizon)
     rows = rows.withColumn("stratum", F.concat_ws(":", splits.is_fitting(), stratum))
-    rows = with_ending(rows, ask.followed_until(timelines, as_of), horizon).withColumn(
-        "label", label_of(F.col("event"))
-    )
-    matured = horizon_end <= F.lit(timelines.data_end)
-    weighted = with_censoring_weight(rows, ["stratum"], matured)
+
+    def as_known_on(day: date | None, prefix: str) -> DataFrame:
+        until, last_day = ask.followed_until(timelines, day), F.lit(min(day or date.max, timelines.data_end))
+        known = with_ending(rows, until, horizon, prefix)
+        if not timelines.has_enrolment:
+            known = known.withColumn("not_yet_lost", F.datediff(last_day, until) < ask.ACTIVE_DAYS)
+        return with_censoring_weight(known, F.date_add("prediction_date", horizon) <= last_day, horizon, prefix)
+
+    weighted = as_known_on(as_of, "").withColumn("label", label_of(F.col("event")))
     if fit_until is None:
         return weighted
-    known = with_ending(rows, ask.followed_until(timelines, fit_until), horizon, "fit_")
-    known = with_censoring_weight(known, ["stratum"], matured & (horizon_end <= F.lit(fit_until)), "fit_")
+    known = as_known_on(fit_until, "fit_")
     keys = ["subject_id", "prediction_date"]
     return weighted.join(known.select(*keys, "fit_days", "fit_event", "fit_weight"), keys)
 

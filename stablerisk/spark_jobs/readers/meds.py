@@ -48,7 +48,6 @@ def parse(sheet: Sheet) -> Parsed:
         "sex": F.when(initial.isin("M", "F"), initial),
         "birth_date": F.when(head == "MEDS_BIRTH", day),
         "death_date": F.when(head == "MEDS_DEATH", day),
-        "recorded_on": F.when(F.coalesce(*changeable.values()).isNotNull(), day),
     }
     unit = F.coalesce(sheet.text("unit"), F.when(head == "LAB", F.nullif(parts[2], F.lit("UNK"))))
     return Parsed(

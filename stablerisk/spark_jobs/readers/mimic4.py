@@ -12,7 +12,7 @@ def parse(sheet: Sheet) -> Parsed:
         return Parsed(person={"sex": sheet.sex("gender"), "birth_date": born, "death_date": sheet.date("dod")})
     if sheet.layout == "admissions":
         admitted = sheet.required_date("admittime")
-        person = {"race": sheet.word("race"), "marital_status": sheet.word("marital_status"), "recorded_on": admitted}
+        person = {"race": sheet.word("race"), "marital_status": sheet.word("marital_status")}
         return Parsed(admitted, person=person)
     if sheet.layout == "labevents":
         low, high = sheet.number("ref_range_lower"), sheet.number("ref_range_upper")
