@@ -10,7 +10,9 @@ from torch import nn
 def padded(examples, rows, longest):
     array = np.zeros((len(rows), longest, examples.visits.tokens.shape[1]), np.float32)
     for place, row in enumerate(rows):
-        array[place, : examples.end[row] - examples.start[row]] = examples.visits.tokens[examples.start[row] : examples.end[row]].toarray()
+        array[place, : examples.end[row] - examples.start[row]] = examples.visits.tokens[
+            examples.start[row] : examples.end[row]
+        ].toarray()
     return torch.from_numpy(array)
 
 
@@ -19,7 +21,11 @@ class DenseDipole(nn.Module):
         super().__init__()
         self.embed = nn.Linear(tokens, hidden)
         self.gru = nn.GRU(hidden, hidden, batch_first=True, bidirectional=True)
-        self.attend, self.combine, self.out = nn.Linear(2 * hidden, 1), nn.Linear(4 * hidden, hidden), nn.Linear(hidden, 1)
+        self.attend, self.combine, self.out = (
+            nn.Linear(2 * hidden, 1),
+            nn.Linear(4 * hidden, hidden),
+            nn.Linear(hidden, 1),
+        )
 
     def forward(self, visits):
         states = self.gru(self.embed(visits).relu())[0]

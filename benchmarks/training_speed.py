@@ -36,11 +36,16 @@ def main():
     print(f"{torch.cuda.get_device_name() if device.type == 'cuda' else 'CPU'}, batches of {options.batch_size}")
     speeds = {}
     for backbone in options.backbones:
-        speeds[backbone] = patients_a_second(examples, Train(backbone, hidden=128, batch_size=options.batch_size), device)
+        speeds[backbone] = patients_a_second(
+            examples, Train(backbone, hidden=128, batch_size=options.batch_size), device
+        )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         print(f"{backbone:12} {speeds[backbone]:9,.0f} patients/s, process peak so far {peak:.1f} GB")
     dense = dipole_patients_a_second(examples, 128, options.batch_size, device)
-    print(f"dense dipole {dense:9,.0f} patients/s" + (f"; ours is {speeds['dipole'] / dense:.1f}x" if "dipole" in speeds else ""))
+    print(
+        f"dense dipole {dense:9,.0f} patients/s"
+        + (f"; ours is {speeds['dipole'] / dense:.1f}x" if "dipole" in speeds else "")
+    )
 
 
 if __name__ == "__main__":

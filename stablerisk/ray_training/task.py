@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,7 @@ class Task:
     cache: Cache = field(default_factory=Cache)
     progress: Callable[[str, int, int], None] = lambda *_: None
     _fits: dict[str, Fitted] = field(default_factory=dict)
+    _view: ShiftView | None = None
 
     @classmethod
     def from_rows(cls, rows: Rows, **others: Any) -> "Task":
@@ -89,11 +90,11 @@ class Task:
     def group(self) -> Group:
         return self.context.group
 
-    @cached_property
+    @property
     def shift(self) -> ShiftView:
-        return ShiftView(
-            self.train, self.valid, self.adapt, self.held_out, self.features, self.lookback_days, self.group
-        )
+        splits = (self.train, self.valid, self.adapt, self.held_out)
+        self._view = self._view or ShiftView(*splits, self.features, self.lookback_days, self.group)
+        return self._view
 
     def rarer_class(self, rows: Rows) -> int:
         """How many labelled rows the smaller class has."""

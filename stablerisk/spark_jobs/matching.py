@@ -70,7 +70,9 @@ def match_by_propensity(frame: DataFrame, covariates: list[str], seed: int) -> D
         return pd.DataFrame({"subject_id": ids, "propensity": scores, "case_id": case_ids})
 
     narrow = frame.select("subject_id", "label", draw(seed, "match", F.col("subject_id")).alias("order"), *covariates)
-    matched = narrow.groupBy(F.lit(0)).applyInPandas(match, "subject_id string, propensity double, case_id string")
+    matched = narrow.groupBy(F.lit("everyone")).applyInPandas(
+        match, "subject_id string, propensity double, case_id string"
+    )
     return frame.join(matched, "subject_id")
 
 

@@ -1,0 +1,105 @@
+"""Every method under every kind of shift: AUPRC on the post-shift test set, paired over seeds against `none`."""
+
+import argparse
+import json
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import expit
+
+from stablerisk.ray_training import description, experiment
+from stablerisk.ray_training.loop import Context
+from stablerisk.ray_training.methods import METHODS
+from stablerisk.ray_training.metrics import Scored
+from stablerisk.ray_training.task import for_fitting
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.settings import TABULAR, Method
+from stablerisk.shared.study_file import with_overrides
+
+
+def _ceiling(task, tested):
+    """Fitted on all the labelled rows and on half of the post-shift test set, to score the other half; and back."""
+    logits = np.empty(len(tested))
+    for half in (False, True):
+        scored = (tested["draw"] * 1000 % 1 < 0.5) == half
+        extra = for_fitting(tested.where(~scored).assign(fit_weight=tested["weight"][~scored]))
+        model = task.fit(f"ceiling {half}", task.train + task.adapt + extra, task.valid + task.held_out).model
+        logits[scored] = model.logits(tested.where(scored))
+    return logits
+
+
+def fit_every_method(name, study, inputs, rows, seed):
+    torch.set_num_threads(1)
+    context = Context(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    task = experiment.make_task(with_overrides(study, {"train.seed": seed}), rows, inputs, context)
+    tested, lines = rows.where((rows["split"] == "test_post") & (rows["weight"] > 0)), []
+
+    def record(method, logits, **notes):
+        found = Scored(tested["label"], expit(logits)).metrics(tested["weight"])
+        lines.append({"scenario": name, "seed": seed, "method": method, "auprc": found["auprc"], **notes})
+
+    for method in get_args(Method):
+        try:
+            fitted = METHODS[method](replace(task, settings=replace(task.settings, method=method)))
+        except InputError:
+            continue
+        notes = {"chosen": fitted.notes["auto"]["chosen"]} if method == "auto" else {}
+        if method in ("reweight", "balance"):
+            shift = description.code_shift(task.shift, fitted, rows)
+            notes = {"gap closed": shift["gap_closed"]["test_post"], "effective share": shift["effective_share"]}
+        record(method, fitted.model.logits(tested), **notes)
+    for backbone in TABULAR:
+        plain = task.fit(backbone, task.train, task.valid, settings=replace(task.settings, backbone=backbone))
+        record(f"none, {backbone}", plain.model.logits(tested))
+    record("ceiling", _ceiling(task, tested))
+    return lines
+
+
+def print_tables(fits):
+    from stablerisk.grid_statistics import differences
+
+    gains = differences(fits, ["scenario", "method"], ["method"], "auprc")
+    gains["cell"] = [f"{row.difference:+.3f} ± {row.high - row.difference:.3f}" for row in gains.itertuples()]
+    print(fits[fits.method == "none"].groupby("scenario", sort=False).auprc.mean().round(3).to_string())
+    print(gains.pivot_table("cell", "method", "scenario", "first", sort=False).to_string())
+    print(
+        fits.dropna(subset="gap closed")
+        .groupby(["scenario", "method"], sort=False)[["gap closed", "effective share"]]
+        .mean()
+        .round(2)
+    )
+    print(fits.dropna(subset="chosen").groupby("scenario", sort=False).chosen.value_counts().to_string())
+
+
+def main():
+    import stablerisk
+    from benchmarks import shift_data
+    from stablerisk.ray_training.loading import load_rows
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
+    parser.add_argument("--world", type=int, default=1)
+    parser.add_argument("--patients", type=int, default=100_000)
+    parser.add_argument("--public-data", type=Path, help="a folder with synpuf/ and nafld_olmsted/")
+    options = parser.parse_args()
+    with stablerisk.keep_engines():
+        prepared = list(shift_data.scenarios(options.work, options.world, options.patients, options.public_data))
+    for name, _, _, found in prepared:
+        print(name, json.dumps(found))
+    jobs = [
+        (name, study, inputs, load_rows(inputs), seed)
+        for name, study, inputs, _ in prepared
+        if inputs
+        for seed in range(5)
+    ]
+    with get_context("spawn").Pool() as pool:
+        print_tables(pd.DataFrame([line for lines in pool.starmap(fit_every_method, jobs, 1) for line in lines]))
+
+
+if __name__ == "__main__":
+    main()

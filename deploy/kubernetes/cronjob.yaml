@@ -1,0 +1,29 @@
+# A monthly tick. The study's `spark.master` and `ray.address` send its stages to the clusters.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: stablerisk-retrain
+spec:
+  schedule: "0 3 5 * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 2
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+            - name: retrain
+              image: stablerisk:0.1.0
+              command: [sh, -c]
+              # The same as-of date on a retry, so that a tick that was done is not done again.
+              args: ['stablerisk retrain /study/study.yaml --as-of "$(date +%Y-%m-01)" --workspace "$WORKSPACE"']
+              env:
+                - {name: WORKSPACE, value: "s3://your-bucket/workspace"}
+              envFrom:
+                - secretRef: {name: stablerisk-credentials}
+              volumeMounts:
+                - {name: study, mountPath: /study}
+          volumes:
+            - name: study
+              configMap: {name: stablerisk-study}

@@ -1,0 +1,19 @@
+<!-- The jars that a cluster's Spark needs for Delta and S3. `make test-cluster` copies them into .cache/jars. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>stablerisk</groupId>
+  <artifactId>cluster-jars</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>io.delta</groupId>
+      <artifactId>delta-spark_4.2_2.13</artifactId>
+      <version>4.4.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-aws</artifactId>
+      <version>3.5.0</version>
+    </dependency>
+  </dependencies>
+</project>

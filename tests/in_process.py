@@ -1,0 +1,32 @@
+"""Engines for tests: Spark stages run in this process, and so does training unless a test asks for Ray."""
+
+from stablerisk.engines import Engines
+from stablerisk.shared.jobs import execute
+from stablerisk.shared.storage import read_json
+
+
+def _without_ray(job):
+    from stablerisk.ray_training import explanation, tick, training
+    from stablerisk.ray_training.loop import Context
+
+    return (
+        explanation.run(job)
+        if job.stage == "explain"
+        else {"train": training, "tick": tick}[job.stage].run(job, Context())
+    )
+
+
+class InProcessEngines(Engines):
+    real_ray = False
+
+    def __init__(self):
+        super().__init__(keep_idle=True)
+
+    def execute(self, engine, study, folder, log, progress):
+        from stablerisk.spark_jobs.stages import run_stage
+
+        needs_ray = self.real_ray or not folder.name.startswith(("train", "tick", "explain"))
+        if study.spark.master or (engine == "ray" and needs_ray):
+            return super().execute(engine, study, folder, log, progress)
+        execute(str(folder), run_stage if engine == "spark" else _without_ray)
+        return read_json(folder / "result.json")

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from stablerisk.ray_training import attribution, explanation
+from stablerisk.ray_training.methods import METHODS
+from tests.ray_training.rows import make_rows, make_task
+
+ROWS = make_rows(2000)
+
+
+def test_retain_s_contributions_and_bias_sum_to_its_logit():
+    model = METHODS["none"](make_task(ROWS, "retain")).model.recalibrated(0.3, 0.8)
+    examples = model.vocabulary.encode(ROWS)
+    entries, remainder = attribution.retain_contributions(model, examples)
+    total = np.bincount(entries.row, entries.contribution, len(examples)) + remainder
+    np.testing.assert_allclose(total, model.logits_of(examples), atol=1e-4)
+
+
+@pytest.mark.parametrize("backbone", ["retain", "gru", "boosting"])
+def test_the_planted_code_ranks_first_overall_and_in_each_sex(backbone):
+    model, rows = METHODS["none"](make_task(ROWS, backbone)).model, ROWS.where(np.arange(len(ROWS)) < 200)
+    factors = explanation.factors(model, rows)
+    firsts = {factor["group"]: factor["feature"] for factor in reversed(factors)}
+    assert firsts == dict.fromkeys(("all", "F", "M"), "diagnosis:local:c0")
+    assert min(factor["patients"] for factor in factors) > 10
+    entries = explanation.one_subject(model, rows)["entries"]
+    assert len(entries) == (ROWS.histories.subjects[ROWS.histories.visits.tocoo().row] == 199).sum()

@@ -1,0 +1,73 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from upath import UPath
+
+from benchmarks.planted import planted, shape_of
+from stablerisk.ray_training.examples import Batcher
+from stablerisk.ray_training.group import Group
+from stablerisk.ray_training.loop import Context, accumulate_gradients, fit_network
+from stablerisk.ray_training.network import Network
+from stablerisk.ray_training.objective import Objective
+from stablerisk.ray_training.store import FileCheckpoint
+from stablerisk.shared.settings import Train
+from tests.ray_training.rows import on_two_workers
+
+EXAMPLES, CPU = planted(40), torch.device("cpu")
+SETTINGS = Train("dipole", hidden=8, epochs=1, batch_size=8)
+
+
+def network(settings=SETTINGS):
+    torch.manual_seed(0)
+    return Network(shape_of(EXAMPLES), settings)
+
+
+@pytest.mark.parametrize("first_share", [30, 40])
+def test_two_workers_get_one_worker_s_gradient(first_share):
+    objective = Objective(network(), SETTINGS, np.ones(1)).eval()
+
+    def gradient(group, rows):
+        own = copy.deepcopy(objective)
+        accumulate_gradients(own, next(Batcher(EXAMPLES, CPU).batches([rows])), 1 / 40, group)
+        return torch.cat([parameter.grad.flatten() for parameter in own.parameters()])
+
+    whole, shards = gradient(Group(), np.arange(40)), np.split(np.arange(40), [first_share])
+    assert whole.abs().max() > 0
+    for found in on_two_workers(lambda group: gradient(group, shards[group.rank])):
+        torch.testing.assert_close(found, whole)
+
+
+def test_workers_with_30_and_10_rows_finish_with_one_model():
+    networks, shards = [network(), network()], np.split(np.arange(40), [30])
+
+    def fit(group):
+        shard = EXAMPLES.take(shards[group.rank])
+        return fit_network(networks[group.rank], shard, shard, SETTINGS, Context(group=group))
+
+    first, second = on_two_workers(fit)
+    assert first == second and len(first) > 1
+    torch.testing.assert_close(networks[0].state_dict(), networks[1].state_dict())
+
+
+def test_a_resumed_fit_repeats_an_uninterrupted_one(tmp_path):
+    def killed(epoch, _):
+        if epoch == 2:
+            raise KeyboardInterrupt
+
+    checkpoint, epochs_run = FileCheckpoint(UPath(tmp_path)), []
+    with pytest.raises(KeyboardInterrupt):
+        fit_network(network(), EXAMPLES, EXAMPLES, SETTINGS, Context(checkpoint=checkpoint, progress=killed))
+    resuming = Context(checkpoint=checkpoint, progress=lambda epoch, _: epochs_run.append(epoch))
+    resumed = fit_network(network(), EXAMPLES, EXAMPLES, SETTINGS, resuming)
+    assert resumed == fit_network(network(), EXAMPLES, EXAMPLES, SETTINGS, Context())
+    assert epochs_run == [2, 3]
+
+
+def test_training_stops_early_and_keeps_the_best_parameters():
+    opposite, trained = replace(EXAMPLES, event=1 - EXAMPLES.event), network()
+    history = fit_network(trained, EXAMPLES, opposite, replace(SETTINGS, epochs=50, patience=1), Context())
+    assert len(history) < 20
+    assert fit_network(trained, EXAMPLES, opposite, SETTINGS, Context())[0] == pytest.approx(min(history))

@@ -1,0 +1,176 @@
+from dataclasses import replace
+from datetime import date
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+from upath import UPath
+
+from stablerisk import InputError, load_model
+from stablerisk.ray_training import autoencoder, losses
+from stablerisk.ray_training.description import code_shift
+from stablerisk.ray_training.loop import Context
+from stablerisk.ray_training.methods import METHODS, balance, reweight
+from stablerisk.ray_training.recalibration import recalibrate, recent_rows
+from stablerisk.ray_training.store import Cache
+from stablerisk.ray_training.task import Fitted
+from stablerisk.shared.crosswalk import Crosswalk
+from stablerisk.shared.settings import Method
+from tests.ray_training.rows import CODES, make_rows, make_task, on_two_workers
+
+SHIFTED = make_rows(post_mix=0.8)
+WEIGHTINGS = pytest.mark.parametrize("learn", [reweight.learn_weights, balance.learn_weights])
+
+
+def auroc(model, rows):
+    tested = rows.where(rows["split"] == "test_post")
+    return roc_auc_score(tested["label"], model.logits(tested))
+
+
+@pytest.mark.parametrize("backbone", ["gru", "logistic", "boosting"])
+@pytest.mark.parametrize("method", get_args(Method))
+def test_every_method_gives_a_model_that_predicts_and_reloads(method, backbone, tmp_path):
+    model = METHODS[method](make_task(SHIFTED, backbone, method)).model
+    assert auroc(model, SHIFTED) > 0.7
+    model.save(UPath(tmp_path))
+    np.testing.assert_allclose(load_model(tmp_path).logits(SHIFTED), model.logits(SHIFTED), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["post_only", "pooled", "finetune"])
+def test_a_method_that_needs_post_shift_labels_says_when_none_has_matured(method):
+    with pytest.raises(InputError, match="none has matured"):
+        METHODS[method](make_task(make_rows(600, matured=False), method=method))
+
+
+@pytest.mark.parametrize("method", ["reweight", "dg", "adadiag", "auto"])
+def test_labels_that_have_not_matured_and_test_labels_have_no_effect(method):
+    rows = make_rows(900, 0.8, matured=False)
+    flipped = rows.assign(label=np.where(np.isnan(rows["fit_weight"]), 1 - rows["label"], rows["label"]))
+    first, second = (METHODS[method](make_task(each, "gru", method)).model.logits(rows) for each in (rows, flipped))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_rows_of_weight_0_with_flipped_labels_change_nothing():
+    task = make_task(make_rows(900), "gru")
+    noise = task.adapt.assign(label=1 - task.adapt["label"], importance=0.0)
+    first, second = (task.fit(name, rows, task.valid) for name, rows in (("a", task.train), ("b", noise + task.train)))
+    np.testing.assert_array_equal(first.model.logits(task.valid), second.model.logits(task.valid))
+
+
+@WEIGHTINGS
+def test_weights_close_the_gap_to_patients_they_were_not_fitted_on(learn):
+    task = make_task(SHIFTED)
+    train, valid, _ = learn(task)
+    found = code_shift(task.shift, Fitted(None, train, valid), SHIFTED)
+    assert found["gap_closed"]["test_post"] > 0.5 < found["effective_share"] < 0.95
+    assert train["importance"].min() >= 0
+    assert train["importance"].sum() == pytest.approx(len(train))
+    assert valid["importance"].std() == pytest.approx(train["importance"].std(), rel=0.2)
+
+
+@WEIGHTINGS
+def test_without_a_shift_weights_stay_near_1(learn):
+    weights = learn(make_task(make_rows()))[0]["importance"]
+    assert weights.sum() ** 2 / (weights**2).sum() > 0.97 * len(weights)
+
+
+@WEIGHTINGS
+def test_one_worker_and_two_give_the_same_weights(learn):
+    def weights(rows, **others):
+        train = learn(make_task(rows, **others))[0]
+        return dict(zip(train["subject_id"], train["importance"], strict=True))
+
+    first, second = on_two_workers(
+        lambda group: weights(SHIFTED.where((SHIFTED["subject"] % 4 > 0) == group.rank), context=Context(group=group))
+    )
+    assert first | second == pytest.approx(weights(SHIFTED), abs=0.01)
+
+
+def test_auto_runs_in_step_on_two_workers():
+    def choose(group):
+        return METHODS["auto"](
+            make_task(SHIFTED.where(SHIFTED["subject"] % 2 == group.rank), context=Context(group=group))
+        ).notes
+
+    first, second = on_two_workers(choose)
+    assert first == second and len(first["auto"]["steps"]) >= 4
+
+
+@WEIGHTINGS
+def test_periods_that_share_no_code_are_named_as_the_cause(learn):
+    with pytest.raises(InputError, match="share no code.*train has"):
+        learn(make_task(make_rows(600, post_offset=CODES)))
+
+
+def test_cached_weights_are_reused(tmp_path, monkeypatch):
+    first = reweight.learn_weights(make_task(SHIFTED, cache=Cache(UPath(tmp_path))))[0]["importance"]
+    monkeypatch.delattr(reweight, "fit_autoencoder")
+    monkeypatch.delattr(reweight, "_descend")
+    np.testing.assert_array_equal(
+        reweight.learn_weights(make_task(SHIFTED, "gru", cache=Cache(UPath(tmp_path))))[0]["importance"], first
+    )
+
+
+def test_the_weight_losses_and_their_gradients_are_the_paper_s_by_autograd():
+    torch.manual_seed(0)
+    codes, latent, post_codes, post_latent = (torch.rand(*shape, dtype=torch.float64) for shape in ((7,), (2, 3)) * 2)
+    post_latent /= post_latent.sum(dim=1, keepdim=True)
+    values, gradients = reweight.losses((codes.numpy(), latent.numpy()), (post_codes.numpy(), post_latent.numpy()))
+    mse = ((codes.requires_grad_() / codes.sum() - post_codes / post_codes.sum()) ** 2).sum() / 6
+    kl = torch.nn.functional.kl_div(
+        latent.requires_grad_().log().log_softmax(dim=1), post_latent, reduction="batchmean"
+    )
+    (mse + kl).backward()
+    np.testing.assert_allclose(values, [mse.item(), kl.item()])
+    np.testing.assert_allclose(np.concatenate(gradients), torch.cat([codes.grad, latent.grad.flatten()]))
+
+
+def test_the_sparse_reconstruction_error_is_the_dense_one():
+    visits = SHIFTED.histories.visits[:50]
+    parameters = {"encoder": torch.randn(CODES, 4), "decoder": torch.randn(CODES, 5), "bias": torch.randn(4)}
+    dense = torch.from_numpy(visits.toarray())
+    rebuilt = torch.sigmoid(dense @ parameters["encoder"] + parameters["bias"]) @ parameters["decoder"][:, :4].T
+    expected = ((dense - rebuilt - parameters["decoder"][:, 4]) ** 2).sum(dim=1)
+    torch.testing.assert_close(autoencoder.reconstruction_error(visits, parameters), expected)
+
+
+def test_the_gradient_is_reversed():
+    values = torch.ones(3, requires_grad=True)
+    passed = losses.reverse_gradient(values, 0.5)
+    passed.sum().backward()
+    assert (passed.tolist(), values.grad.tolist()) == ([1.0] * 3, [-0.5] * 3)
+
+
+def test_a_crosswalk_repairs_a_recoding_and_a_coder_can_override_it(tmp_path):
+    rows = make_rows(post_offset=CODES, matured=False)
+    moves = [
+        {
+            "kind": "diagnosis",
+            "system": "local",
+            "code": f"c{n + CODES}",
+            "predecessor": f"diagnosis:local:c{n}",
+            "share": 1.0,
+        }
+        for n in range(CODES)
+    ]
+    fitted = METHODS["auto"](make_task(rows, crosswalk=Crosswalk(date(2014, 12, 1), moves)))
+    assert fitted.notes["auto"]["chosen"].startswith("crosswalk")
+    assert auroc(METHODS["none"](make_task(rows)).model, rows) < 0.6 < 0.75 < auroc(fitted.model, rows)
+
+    fitted.model.save(UPath(tmp_path))
+    table = (tmp_path / "crosswalk.csv").read_text().splitlines()
+    (tmp_path / "crosswalk.csv").write_text("\ufeffReviewed\n\n" + "\r\n".join(table[:1] + table[2:]).replace(",", ";"))
+    assert len(load_model(tmp_path).vocabulary.crosswalk.moves) == CODES - 1
+    assert auroc(load_model(tmp_path), rows) < 0.6
+
+
+def test_recalibration_restores_the_rate():
+    task = make_task(SHIFTED)
+    fitted = METHODS["none"](task)
+    wrong, rows = replace(fitted.model, intercept=4.0, slope=3.0), recent_rows(task, fitted)
+    assert set(rows["split"]) == {"adapt"}
+    mended = recalibrate(task, wrong, rows, slope=True)
+    assert (1 / (1 + np.exp(-mended.logits(rows)))).mean() == pytest.approx(rows["label"].mean(), abs=1e-4)
+    assert mended.slope == pytest.approx(1, abs=0.3)

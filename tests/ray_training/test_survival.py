@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from benchmarks.survival import baseline_examples, c_indices
+from stablerisk.ray_training.examples import Shape
+from stablerisk.ray_training.learners import Neural
+from stablerisk.ray_training.loop import Context
+from stablerisk.shared.settings import Train
+
+
+@pytest.mark.parametrize("backbone", ["deephit", "gru"])
+def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring(backbone):
+    rng = np.random.default_rng(0)
+    exposed = rng.integers(2, size=20_000)
+    rates = np.column_stack([np.full(20_000, 1.5), 0.3 + 0.6 * exposed, np.full(20_000, 0.5)])
+    times = rng.exponential(1 / rates)
+    rows = baseline_examples(
+        exposed[:, None], np.minimum(times.min(axis=1), 1), times.argmin(axis=1) * (times.min(axis=1) < 1)
+    )
+    learner = Neural(Shape((0,), 1, False), Train(backbone, head="survival", hidden=16, epochs=15, batch_size=512))
+    learner.fit(rows.take(slice(16_000)), rows.take(slice(16_000, None)), Context())
+    either, days = rates[:, 1:].sum(axis=1, keepdims=True), np.array([0.33, 1.0])
+    truth, found = rates[:, [1]] / either * -np.expm1(-either * days), learner.incidence(rows, days)
+    for group in (0, 1):
+        np.testing.assert_allclose(found[exposed == group].mean(axis=0), truth[exposed == group][0], atol=0.035)
+
+
+def test_deephit_s_c_index_on_metabric(public_data):
+    assert np.mean([c_indices(public_data / "survival/metabric.csv", seed) for seed in range(5)]) > 0.656 - 0.02

@@ -1,0 +1,214 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sksurv.nonparametric import CensoringDistributionEstimator
+from sksurv.util import Surv
+
+import stablerisk
+from stablerisk import InputError
+from stablerisk.ray_training.loading import load_rows
+from tests.spark_jobs import oracle
+from tests.spark_jobs.oracle import on
+from tests.studies import make_study, read, records, write_files
+
+TIMELINES = oracle.random_timelines(3000, seed=1)
+DAYS = (400, 500, 700, 900, 1100)
+LANDMARK = {
+    "cohort.design": {"kind": "landmark", "dates": [on(day) for day in DAYS], "horizon_days": 200},
+    "cohort.require": [{"set": "cad", "count": 2, "days_apart": 100}],
+    "cohort.exclude": ["hcc"],
+    "cohort.min_visits": 3,
+    "shift": {"date": on(700), "adapt_until": on(700)},
+}
+CASE_CONTROL = {"cohort.design": {"kind": "case_control", "window_days": 100}, "cohort.min_visits": 2}
+
+
+class Source:
+    def __init__(self, root, timelines, with_enrolment=True):
+        self.root = root
+        write_files(root / "claims", oracle.as_marketscan(timelines, with_enrolment))
+
+    def study(self, changes):
+        return make_study(self.root / "claims", changes)
+
+    def cohort(self, changes):
+        found = stablerisk.cohort(self.study(changes), self.root / "workspace")
+        return read(found["cohort"]), found
+
+
+@pytest.fixture(scope="module")
+def enrolled(engines, tmp_path_factory):
+    return Source(tmp_path_factory.mktemp("enrolled"), TIMELINES)
+
+
+@pytest.fixture(scope="module")
+def unenrolled(engines, tmp_path_factory):
+    return Source(tmp_path_factory.mktemp("unenrolled"), TIMELINES, with_enrolment=False)
+
+
+@pytest.mark.parametrize("source", ["enrolled", "unenrolled"])
+def test_landmark_rows_are_the_oracle_s(request, source):
+    cohort, found = request.getfixturevalue(source).cohort(LANDMARK)
+    answers = {
+        (each.id, on(day)): oracle.landmark(each, day, 200, 3, source == "enrolled")
+        for each in TIMELINES
+        for day in DAYS
+    }
+    expected = sorted(((*key, *answer) for key, answer in answers.items() if answer), key=repr)
+    assert records(cohort, ["subject_id", "prediction_date", "label", "days", "event"]) == expected
+    assert set(cohort.event) == {"outcome", "death", "censored", "none"}
+    assert [found["attrition"][step]["rows"] for step in (0, -1)] == [len(answers), len(expected)]
+    stratum = cohort[(cohort.prediction_date == on(900)) & (cohort.split == "test_post")]
+    assert stratum.weight.sum() == pytest.approx(len(stratum))
+
+
+def test_landmark_splits_and_what_fitting_may_know(enrolled):
+    cohort, _ = enrolled.cohort(LANDMARK)
+    dates = cohort.groupby("split").prediction_date.agg(set).to_dict()
+    before = {on(400), on(500)}
+    assert dates == {
+        "train": before,
+        "valid": before,
+        "test_pre": before,
+        "adapt": {on(700)},
+        "test_post": {on(900), on(1100)},
+    }
+    fitting, testing = (
+        set(cohort.subject_id[cohort.split.isin(side)])
+        for side in (["train", "valid", "adapt"], ["test_pre", "test_post"])
+    )
+    assert not fitting & testing
+    assert cohort[cohort.split == "adapt"].held_out.mean() == pytest.approx(1 / 3, abs=0.07)
+    assert set(cohort.prediction_date[cohort.fit_weight.notna()]) == before
+    assert set(cohort.prediction_date[cohort.weight.isna()]) == {on(1100)}
+
+
+def test_censoring_weights_are_scikit_survival_s(enrolled):
+    rows = enrolled.cohort(LANDMARK)[0].query("split in ['train', 'valid']")
+    rows = rows[rows.prediction_date == on(400)]
+    known = rows.event != "censored"
+    staying = CensoringDistributionEstimator().fit(Surv.from_arrays(known, rows.days))
+    np.testing.assert_allclose(rows.weight, known / staying.predict_proba(rows.days - 0.5))
+    assert rows.weight.max() > 1.1
+
+
+def inputs(found, until):
+    """For each row up to the day: the days and codes that a model would read."""
+    rows = load_rows(
+        {"cohort": found["cohort"].removesuffix("/cohort"), "tensors": found["sequences"].removesuffix("/sequences")}
+    )
+    rows = rows.where(rows["day"] <= (on(until) - pd.Timestamp(0).date()).days)
+    histories, codes = rows.histories, rows.histories.codes.code.to_numpy()
+    return {
+        (subject, day): [
+            (histories.days[visit], *codes[histories.visits[[visit]].indices]) for visit in range(start, end)
+        ]
+        for subject, day, start, end in zip(rows["subject_id"], rows["day"], *rows.window(), strict=True)
+    }
+
+
+def test_later_events_change_no_input_no_eligibility_and_no_model(unenrolled, tmp_path):
+    futures = oracle.random_timelines(len(TIMELINES), seed=2)
+    changed = [
+        replace(
+            old,
+            claims=[claim for claim in old.claims if claim[0] <= 700]
+            + [(day, f"{code}1") for day, code in new.claims if day > 700],
+        )
+        for old, new in zip(TIMELINES, futures, strict=True)
+    ]
+    other = Source(tmp_path, changed, with_enrolment=False)
+    (cohort, found), (other_cohort, other_found) = unenrolled.cohort(LANDMARK), other.cohort(LANDMARK)
+    columns = ["subject_id", "prediction_date", "split", "visits", "age"]
+    assert records(cohort[cohort.prediction_date <= on(700)], columns) == records(
+        other_cohort[other_cohort.prediction_date <= on(700)], columns
+    )
+    assert inputs(found, 700) == inputs(other_found, 700) != {}
+
+    def early_scores(source):
+        trained = stablerisk.train(source.study(LANDMARK | {"train.method": "reweight"}), source.root / "workspace")
+        scores = read(trained["predictions"]).set_index(["prediction_date", "subject_id"]).sort_index()
+        return scores.probability[: on(700)]
+
+    pd.testing.assert_series_equal(early_scores(unenrolled), early_scores(other), rtol=1e-3)
+
+
+def test_spark_s_code_distribution_is_the_oracle_s(enrolled):
+    cohort, found = enrolled.cohort(LANDMARK)
+    timelines = {each.id: each for each in TIMELINES}
+    expected = Counter(
+        code
+        for row in cohort[cohort.split == "test_post"].itertuples()
+        for day, code in set(timelines[row.subject_id].claims)
+        if 0 <= (row.prediction_date - on(day)).days < 365
+    )
+    counts = read(found["code_counts"]).query("split == 'test_post'").set_index("feature")["count"]
+    assert counts.to_dict() == {"I25": expected["41401"], "I10": expected["4019"]}
+
+
+@pytest.mark.parametrize("controls", [1, 3])
+def test_matched_sets_are_as_many_as_the_oracle_s_strata_allow(enrolled, controls):
+    cohort, found = enrolled.cohort(CASE_CONTROL | {"cohort.design.controls": controls})
+    answers = {each.id: answer for each in TIMELINES if (answer := oracle.case_control(each, 100, 2))}
+    assert all(answers[row.subject_id][:2] == (row.prediction_date, row.label) for row in cohort.itertuples())
+    assert cohort.subject_id.is_unique
+    for _, members in cohort.groupby("match_id"):
+        assert (
+            members.label.sum()
+            == len({answers[each][2] for each in members.subject_id})
+            == members.split.nunique()
+            == 1
+        )
+        assert 2 <= len(members) <= 1 + controls
+    cases, others = (
+        Counter(stratum for _, label, stratum in answers.values() if label == side) for side in (True, False)
+    )
+    assert found["cases_without_control"] == (cases - others).total() > 0
+    assert (~cohort.label).sum() == sum(min(controls * cases[stratum], others[stratum]) for stratum in cases)
+
+
+def test_matches_and_splits_do_not_depend_on_partitions(spark):
+    from pyspark.sql import functions as F
+
+    from stablerisk.spark_jobs.cells import draw
+    from stablerisk.spark_jobs.matching import match_exactly
+
+    rows = spark.range(500).select(
+        F.col("id").cast("string").alias("subject_id"), (F.col("id") % 5 == 0).alias("label"), "id"
+    )
+
+    def matched(frame, seed):
+        return sorted(
+            match_exactly(frame, F.col("id") % 3, 1, seed)
+            .select("subject_id", "case_id", draw(seed, "split", F.col("case_id")))
+            .collect()
+        )
+
+    assert matched(rows.coalesce(1), 0) == matched(rows.repartition(7), 0) != matched(rows, 1)
+
+
+def test_horizon_rows_are_the_oracle_s(enrolled):
+    design = {"kind": "horizon", "index": "cad", "horizon_days": 500, "min_lead_days": 100, "mask_days": 200}
+    cohort, _ = enrolled.cohort({"cohort.design": design})
+    expected = sorted(
+        ((each.id, *answer) for each in TIMELINES if (answer := oracle.horizon(each, 500, 100, 200))), key=repr
+    )
+    assert records(cohort, ["subject_id", "prediction_date", "label"]) == expected
+
+    matched, found = enrolled.cohort({"cohort.design": design | {"match": "propensity"}, "cohort.folds": 3})
+    assert matched.label.sum() == (~matched.label).sum() == cohort.label.sum()
+    assert (matched.groupby("match_id").fold.nunique() == 1).all()
+    assert abs(found["balance"][0]["after"]) < abs(found["balance"][0]["before"]) / 2
+
+
+def test_an_empty_cohort_names_the_rule_and_gives_the_counts(enrolled):
+    with pytest.raises(InputError, match=r"(?s)after the rule '50 visits or more'.*3,000  every subject"):
+        enrolled.cohort(CASE_CONTROL | {"cohort.min_visits": 50})
+
+
+def test_a_split_of_one_class_is_named(enrolled):
+    with pytest.raises(InputError, match=r"(?s)The train split has one class.*Attrition"):
+        stablerisk.train(enrolled.study({"cohort.outcome": "stroke"}), enrolled.root / "workspace")

@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import stablerisk
+from stablerisk.api import open_pipeline
+from stablerisk.shared import icd
+from stablerisk.simulation.world import make_world
+from stablerisk.spark_jobs.change_points import Scan
+
+MONTHS = pd.period_range("2012-01", periods=60, freq="M")
+
+
+def monthly(seed, step=1.0):
+    """Overdispersed counts with trends, seasons and a rush each January; eight codes step in October 2015."""
+    rng = np.random.default_rng(seed)
+    time, rates = np.arange(60)[:, None], 3000 / np.arange(5, 305)
+    seasons = 0.2 * (rng.random(300) < 0.1) * np.cos(2 * np.pi * time / 12) + 0.3 * (np.arange(300) % 30 == 0) * (
+        time % 12 == 0
+    )
+    means = rates * np.exp(rng.normal(0, 0.003, 300) * time + seasons) * rng.gamma(400, 1 / 400, (60, 300))
+    means[45:, 21:29] *= step
+    return pd.DataFrame(rng.poisson(means), MONTHS)
+
+
+def test_false_alarms_are_rare():
+    assert np.mean([bool(Scan(monthly(seed)).changes()) for seed in range(100)]) <= 0.05
+
+
+def test_a_step_is_dated_to_the_month_with_few_false_discoveries():
+    false_shares = []
+    for seed in range(20):
+        scan = Scan(monthly(seed, step=2.0))
+        assert scan.changes()[0] == pd.Period("2015-10")
+        found = set(scan.changed_codes(pd.Period("2015-10")).feature)
+        assert found >= set(range(21, 29))
+        false_shares.append(1 - 8 / len(found))
+    assert np.mean(false_shares) < 0.15
+
+
+def test_the_simulated_shift_is_found_and_named(claims):
+    changes = stablerisk.drift(claims.study(), claims.workspace)["changes"]
+    assert [(change["date"], change["kinds"]) for change in changes] == [("2015-10-01", ["coding", "population"])]
+    assert stablerisk.cohort(claims.study(shift="auto"), claims.workspace)["shift"]["date"] == "2015-10-01"
+
+
+@pytest.mark.parametrize(("shift", "finds_moves"), [("2015-10-01", True), ("2014-10-01", False)])
+def test_the_crosswalk_finds_planted_moves_and_no_others(claims, shift, finds_moves):
+    with open_pipeline(claims.study(shift={"date": shift}), claims.workspace) as pipeline:
+        moves = pipeline.crosswalk(pipeline.study.shift.date, pipeline.study.shift.until)["moves"]
+    world = make_world("cardiac", 0)
+    planted = {(new, icd.to_icd10(old, 3)[0]) for old, new in zip(world.icd9, world.moved_icd10, strict=True)}
+    assert {(move["code"], move["predecessor"]) for move in moves} <= planted
+    assert len(moves) >= 8 if finds_moves else not moves
