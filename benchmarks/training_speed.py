@@ -1,4 +1,4 @@
-"""Patients a second for each backbone at size 128, beside a dense Dipole, on the GPU if there is one. Needs no engine."""
+"""Patients a second for each backbone at size 128, beside a dense Dipole, on the GPU if there is one."""
 
 import argparse
 import resource

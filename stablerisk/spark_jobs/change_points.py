@@ -39,7 +39,9 @@ class Scan:
 
     def __init__(self, monthly: pd.DataFrame) -> None:
         self.monthly, counts = monthly, monthly.to_numpy(float)
-        self.z = pd.DataFrame([share_z(*_windows(counts, month)) for month in range(1, len(counts))], monthly.index[1:])
+        z = pd.DataFrame([share_z(*_windows(counts, month)) for month in range(1, len(counts))], monthly.index[1:])
+        # A code with a trend or a season moves every month, so each code is measured by its own usual step.
+        self.z = z / (z.fillna(0).abs().quantile(0.75) / stats.halfnorm.ppf(0.75)).clip(lower=1)
         self.steps = (self.z**2).mean(axis=1).fillna(1.0).clip(lower=1e-6)
         self.dispersion = max(float(self.steps.median()), 1.0)
         logs = np.log(self.steps)

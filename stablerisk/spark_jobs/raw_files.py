@@ -112,11 +112,11 @@ def _sas_as_parquet(path: UPath, name: str, folder: UPath) -> UPath:
     file: Any
     try:
         with path.open("rb") as file:
-            described = pyreadstat.read_sas7bdat(file, metadataonly=True)[1]
-            for offset in range(0, max(described.number_rows, 1), _SAS_CHUNK_ROWS):
+            rows = pyreadstat.read_sas7bdat(file, metadataonly=True)[1].number_rows or 0
+            for offset in range(0, max(rows, 1), _SAS_CHUNK_ROWS):
                 file.seek(0)
                 chunk, _ = pyreadstat.read_sas7bdat(file, row_offset=offset, row_limit=_SAS_CHUNK_ROWS)
-                if len(chunk) != min(_SAS_CHUNK_ROWS, described.number_rows - offset):
+                if len(chunk) != min(_SAS_CHUNK_ROWS, rows - offset):
                     raise InputError(f"{name} is truncated: it has fewer rows than its header says.")
                 # Dates become text, so that a chunk without any has the same type as the others.
                 texts = {column: "string" for column, kind in chunk.dtypes.items() if kind.kind != "f"}

@@ -138,7 +138,8 @@ def test_rejects_stays_and_day_first_dates(engines, tmp_path, monkeypatch):
         "outpat.csv": GOOD
         + GOOD.removeprefix(HEADER)
         + ",2014-03-25,4280\n7,2014-03-25\n1.23457E+11,2014-03-25,4280\n8,01/02/2014,\n",
-        "inpat.csv": "ENROLID,ADMDATE,DISDATE,DAYS,PDX\n1,2014-01-01,2014-01-10,,2765\n2,2014-01-01,,3,XYZ\n3,2014-01-01,,,99999\n",
+        "inpat.csv": "ENROLID,ADMDATE,DISDATE,DAYS,PDX\n"
+        "1,2014-01-01,2014-01-10,,2765\n2,2014-01-01,,3,XYZ\n3,2014-01-01,,,99999\n",
     }
     study = make_study(write_files(tmp_path / "claims", files), {"source.date_order": "day_first"})
     found = stablerisk.ingest(study, tmp_path / "workspace")

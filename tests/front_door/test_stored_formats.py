@@ -1,0 +1,27 @@
+"""`format_1` was written by release 0.1.0, from random timelines. Never regenerate it: later releases must open it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import stablerisk
+from tests.studies import make_study, read
+
+STORED = Path(__file__).parent / "format_1"
+
+
+def test_a_format_1_workspace_and_its_models_open_whole(tmp_path):
+    workspace, expected = (
+        shutil.copytree(STORED / "workspace", tmp_path / "workspace"),
+        json.loads((STORED / "expected.json").read_text()),
+    )
+    tables = {log.parent.name: read(log.parent) for log in workspace.rglob("_delta_log")}
+    assert len(tables["events"]) == expected["events"] and len(tables["cohort"]) > 0
+    in_service = stablerisk.history(make_study("claims", {"name": "stored"}), workspace)["model"]
+    for name, folder in (("in service", in_service), ("blended", STORED / "blended_model")):
+        scores = stablerisk.load_model(folder).predict(
+            tables["events"], tables["subjects"].sort_values("subject_id"), expected["as_of"]
+        )
+        assert scores.probability[:8].tolist() == pytest.approx(expected["scores"][name], rel=1e-4)
