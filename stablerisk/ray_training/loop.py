@@ -92,7 +92,7 @@ class Trainer:
             [{"params": decayed}, others], settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
         self.pass_steps = -(-int(group.sum(len(train))) // settings.batch_size)
-        self.epoch_steps = min(self.pass_steps, MOST_STEPS)
+        self.epoch_steps = min(max(self.pass_steps, FEWEST_STEPS // 4), MOST_STEPS)
         self.scale = self.pass_steps / float(group.sum(train.weight.sum(dtype=float)))
         self.batcher = Batcher(train, context.device, network.encoder.needs_distinct_count)
 

@@ -92,7 +92,7 @@ def _own_sex(fits: pd.DataFrame) -> pd.DataFrame:
 
 
 def _explanations(pipeline: Pipeline) -> list[Exhibit]:
-    transferred = {"train.pretrain.study": _pretraining(pipeline, 730), "cohort.design.mask_days": 730}
+    transferred = {"train.pretrain.study": _pretraining(pipeline, 1460), "cohort.design.mask_days": 1460}
     simulated = pipeline.ingest.summary["simulated"]
     found = pipeline.about(with_overrides(pipeline.study, transferred)).explain(example_case=simulated).summary
     factors = pd.DataFrame(found["factors"]).groupby("group", sort=False)
@@ -101,7 +101,7 @@ def _explanations(pipeline: Pipeline) -> list[Exhibit]:
         .drop_duplicates()
         .sort_values(["group", "importance"], ascending=False)
     )
-    note = "RETAIN with transfer and a two-year mask. These describe the model, not causes."
+    note = "RETAIN with transfer and a four-year mask. These describe the model, not causes."
     figure = Exhibit(
         "Figure 5. One patient", "A real patient is shown only when asked for by id: `stablerisk explain --subject`."
     )
@@ -144,7 +144,9 @@ def exhibits(pipeline: Pipeline, quick: bool) -> list[Exhibit]:
     }
     versions["logistic"] = honest | {"train.backbone": "logistic"}
 
-    masked = fit_grid(pipeline, crossed(transfers, SEXES), seeds)
+    grid = crossed(transfers, SEXES)
+    wanted = [cell for cell in grid if not quick or cell[0]["transfer"] == "no" or cell[0]["trained on"] == "all"]
+    masked = fit_grid(pipeline, wanted, seeds)
     models = _own_sex(fit_grid(pipeline, crossed(choices("model", {"RETAIN": {}, "DeepHit": deephit}), SEXES), seeds))
     landmarks = fit_grid(pipeline, choices("model", versions), seeds)
     for name in ("observed", "predicted"):

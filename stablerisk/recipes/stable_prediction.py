@@ -17,7 +17,7 @@ from stablerisk.shared.study_file import with_overrides
 
 TITLE = "Stable clinical risk prediction against distribution shift"
 # Exact matching needs the paper's million patients to find its controls.
-QUICK = {"cohort.design.coarsen": {"birth_year": 5, "visits": 4}, "train.hidden": 32}
+QUICK = {"cohort.design.coarsen": {"birth_year": 10, "visits": 5}, "train.hidden": 32}
 BACKBONES = ("lstm", "gru", "dipole", "retain", "concare", "stagenet")
 OUTCOMES = axis("outcome", "cohort.outcome", ("heart_failure", "stroke"))
 BASIC_AND_WEIGHTED = choices("method", {"Basic": {"train.method": "none"}, "Weighted": {"train.method": "reweight"}})
@@ -25,7 +25,7 @@ Fit = Callable[[list[Variant]], pd.DataFrame]
 
 
 def simulation(quick: bool) -> dict[str, Any]:
-    return {"patients": 120_000 if quick else 1_178_997, "shifts": ("population", "coding"), "format": "parquet"}
+    return {"patients": 60_000 if quick else 1_178_997, "shifts": ("population", "coding"), "format": "parquet"}
 
 
 def _windows(*days: int) -> list[Variant]:

@@ -65,7 +65,8 @@ def number(text: Column, comma_is_decimal: bool) -> Column:
     decimal_comma = bare.rlike(r"^[-+]?\d+,\d+$") & (F.lit(comma_is_decimal) | ~unclear_comma(bare))
     grouped = bare.rlike(r"^[-+]?\d{1,3}(,\d{3})+\.\d+$")
     plain = (
-        F.when(decimal_comma, F.translate(bare, ",", "."))
+        F.when(text.rlike(r"^-?\d+(\.\d+)?$"), text)
+        .when(decimal_comma, F.translate(bare, ",", "."))
         .when(grouped, F.translate(bare, ",", ""))
         .when(bare.rlike(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"), bare)
     )

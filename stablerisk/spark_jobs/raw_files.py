@@ -76,7 +76,7 @@ def _csv(spark: SparkSession, files: list[SourceFile], header: Header, encoding:
     skipped = [F.coalesce(*names).isNull()]
     for row in header.top_rows:
         # A byte order mark may cling to the first cell, with the quotes that it then hides from the parser.
-        cells = [F.btrim(names[0], F.lit('\ufeff"')), *map(F.col, names[1:])]
+        cells = [F.btrim(names[0], F.lit('\ufeff" ')), *map(F.trim, names[1:])]
         # The filled cells go first, so that an ordinary row fails at once.
         pairs = sorted(zip(cells, [*row, *[""] * len(names)], strict=False), key=lambda pair: not pair[1])
         same = [

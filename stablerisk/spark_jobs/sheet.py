@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DoubleType, FloatType, NumericType
+from pyspark.sql.types import DateType, DoubleType, FloatType, NumericType, TimestampNTZType, TimestampType
 
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.headers import MAX_LINE, Header
@@ -109,7 +110,7 @@ class Sheet:
         return cells.subject_id(cells.present(F.trim(self.text(column))))
 
     def code(self, column: str) -> Column:
-        numeric = self.has(column) and isinstance(self._types[self._cells[column.strip().lower()]], NumericType)
+        numeric = self._typed(column, NumericType) is not None
         # pandas saves a column with no codes at all as floats.
         if numeric and self.frame.where(self.text(column).isNotNull()).take(1):
             raise InputError(
@@ -133,6 +134,17 @@ class Sheet:
         """Null where the column is absent or empty. A cell that is not a date rejects its row."""
         if column is None or not self.has(column):
             return F.lit(None).cast("date")
+        typed = self._typed(column, DateType | TimestampType | TimestampNTZType)
+        day = self._spelled_date(column) if typed is None else typed.cast("date")
+        self.reject(~F.year(day).between(1800, 9999 if open_ended else 2299), f"{column.upper()} is not a likely date")
+        return day
+
+    def _typed(self, column: str, types: Any) -> Column | None:
+        """The cells as they are stored, if the file gives them one of these types."""
+        name = self._cells.get(column.strip().lower())
+        return F.col(name) if name and isinstance(self._types[name], types) else None
+
+    def _spelled_date(self, column: str) -> Column:
         text = self.derive(F.trim(self.text(column)))
         numeric = self.derive(cells.numeric_date(text, self.source.date_order == DAY_FIRST))
         day = F.coalesce(numeric, cells.unambiguous_date(text))
@@ -141,7 +153,6 @@ class Sheet:
             day = F.when(text.rlike(r"^-?\d{1,5}(\.\d*)?$"), offset).otherwise(day)
         day = self.derive(day)
         self.reject(day.isNull() & cells.present(text).isNotNull(), f"{column.upper()} is not a date")
-        self.reject(~F.year(day).between(1800, 9999 if open_ended else 2299), f"{column.upper()} is not a likely date")
         self._date_orders.append(
             F.when(F.day(numeric) > 12, MONTH_FIRST)
             .when(F.day(numeric) != F.month(numeric), EITHER_ORDER)
@@ -160,6 +171,8 @@ class Sheet:
         """Null where the cell is no number, which a lab result need not be. If `strict`, such a row is rejected."""
         if column is None or not self.has(column):
             return F.lit(None).cast("double")
+        if (typed := self._typed(column, NumericType)) is not None:
+            return F.when(F.abs(typed.cast("double")) < float("inf"), typed.cast("double"))
         text, comma_is_decimal = self.text(column), self.header.separator == ";"
         value = self.derive(cells.number(text, comma_is_decimal))
         if not comma_is_decimal:

@@ -17,7 +17,7 @@ def test_the_true_risk_is_the_rate_at_which_patients_are_diagnosed(population, o
     patients, risk = next(chunks(simulation)), true_risk(simulation, outcome, on, days)
     diagnosed = patients.courses[0].diagnosed
     happened = ((diagnosed <= day_number(on) + days) & (diagnosed <= patients.death))[
-        np.isin(patients.id.astype(str), risk.index)
+        np.isin(patients.id, risk.index.astype(int))
     ]
     for rows in (risk > risk.median(), risk <= risk.median()):
         assert happened[rows].sum() == pytest.approx(risk[rows].sum(), abs=3.5 * risk[rows].sum() ** 0.5)

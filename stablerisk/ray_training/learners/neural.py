@@ -19,7 +19,7 @@ class Neural(Learner):
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__(shape, settings)
         self.network: Network | None = None
-        self.device = torch.device("cpu")
+        self.device, self.base_rates = torch.device("cpu"), torch.zeros(1)
 
     def _base_rates(self, train: Examples, context: loop.Context) -> torch.Tensor:
         """The head's bias that predicts the training rows' own rates, so that no epoch is spent on finding them."""
@@ -33,10 +33,12 @@ class Neural(Learner):
     def fit(self, train: Examples, valid: Examples, context: loop.Context) -> None:
         torch.manual_seed(context.seed)
         settings, self.device = self.settings, context.device
+        earlier_rates, self.base_rates = self.base_rates, self._base_rates(train, context)
         if self.network is None:
             self.network = Network(self.shape, settings)
-            self.network.head.bias.data.copy_(self._base_rates(train, context))
+            self.network.head.bias.data.copy_(self.base_rates)
         else:
+            self.network.head.bias.data += (self.base_rates - earlier_rates).to(self.device, torch.float32)
             settings = replace(settings, learning_rate=settings.learning_rate * _FINETUNING_RATE)
         loop.fit_network(self.network.to(self.device), train, valid, settings, context)
 
