@@ -37,21 +37,28 @@ def events(sheet: Sheet, parsed: Parsed) -> DataFrame | None:
         return None
 
     def item(
-        kind: Column | str, system: Column | str | None, text: Column, value: Column | None, first: bool
+        kind: Column | str, system: Column | str | None, text: Column, value: Column | None, stands_in: Column
     ) -> Column:
         number = F.lit(None).cast("double") if value is None else value
         fields = {"kind": F.lit(kind), "system": F.lit(system).cast("string"), "text": text, "value": number}
-        return F.struct(*(column.alias(name) for name, column in fields.items()), F.lit(first).alias("first"))
+        return F.struct(*(column.alias(name) for name, column in fields.items()), stands_in.alias("stands_in"))
 
     codes = parsed.codes or [Code("encounter", None, F.lit(None).cast("string"))]
-    items = [item(code.kind, code.system, code.text, code.value, place == 0) for place, code in enumerate(codes)]
+    blanks = F.array(*map(F.lit, ("-", *cells.MISSING)))
+    first_is_blank = F.array_contains(blanks, F.coalesce(F.trim(codes[0].text), F.lit("")))
+    written = F.array_except(F.array(*(F.coalesce(F.trim(code.text), F.lit("")) for code in codes)), blanks)
+    # Every accepted row is stored: the first item of one without any code becomes an encounter.
+    has_no_code = F.when(first_is_blank, F.size(written) == 0).otherwise(False)
+    items = [
+        item(code.kind, code.system, code.text, code.value, F.lit(False) if place else has_no_code)
+        for place, code in enumerate(codes)
+    ]
     text, stated = F.trim("text"), F.col("system")
     is_standard = stated.isin(*_STANDARD)
     # `NA` is a missing ICD code, but may be sodium in a local system.
     is_code = (text != "") & ~(text.isin("-", *cells.MISSING) & (is_standard | (stated == "loinc")))
     frame = _each(sheet, items, date=parsed.date, **parsed.lab).withColumn("is_code", is_code)
-    # A row whose first code is empty still leaves an event, so that every accepted row is stored.
-    frame = frame.where(F.col("first") | F.col("is_code"))
+    frame = frame.where(F.col("stands_in") | F.col("is_code"))
     bare = F.upper(F.replace(F.replace(F.replace(text, F.lit(".")), F.lit("-")), F.lit(" ")))
     frame = frame.withColumns(
         {

@@ -1,6 +1,7 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import stablerisk
@@ -38,10 +39,9 @@ def test_under_heavy_censoring_mean_predicted_risk_is_within_a_tenth_of_the_trut
     stablerisk.simulate(tmp_path / "claims", **settings)
     changes = {"cohort.design": {"kind": "landmark", "dates": dates, "horizon_days": 730}, "source.ignore": ["drug*"]}
     scores = read(stablerisk.train(make_study(tmp_path / "claims", changes), tmp_path / "workspace")["predictions"])
-    truth = [
-        true_risk(Simulation(**settings), "heart_failure", day, 730, 12)[rows.subject_id]
-        for day, rows in scores.groupby("prediction_date")
-    ]
+    # A few were diagnosed before the data opens, and have no risk of a first diagnosis to compare with.
+    truth = pd.concat({day: true_risk(Simulation(**settings), "heart_failure", day, 730, 12) for day in dates})
+    scores = scores.join(truth.rename("truth"), ["prediction_date", "subject_id"], how="inner")
     assert scores.label.isna().mean() > 0.75
-    assert scores.probability.mean() == pytest.approx(np.concatenate(truth).mean(), rel=0.1)
-    assert scores.label.dropna().mean() > 2 * np.concatenate(truth).mean()
+    assert scores.probability.mean() == pytest.approx(scores.truth.mean(), rel=0.1)
+    assert scores.label.dropna().mean() > 2 * scores.truth.mean()
