@@ -22,7 +22,14 @@ demo: setup
 test: setup
 	$(BIN)/pytest
 
-test-cluster: setup
+.cache/jars: tests/cluster/pom.xml
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=$(CURDIR)/$@
+	touch $@
+
+.cache/seaweedfs:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge seaweedfs
+
+test-cluster: setup .cache/jars .cache/seaweedfs
 	$(BIN)/pytest -m cluster
 
 lint: setup

@@ -22,7 +22,10 @@ def mean_and_sd(fits: pd.DataFrame, rows: list[str], metrics: list[str], columns
 
     table = fits.groupby([*rows, columns] if columns else rows, sort=False)[metrics].agg(cell)
     if columns:
-        table = table.unstack(columns, fill_value="–", sort=False)
+        # In order of appearance. pandas' own `unstack(sort=False)` puts values under the wrong labels.
+        order = table.index.droplevel(columns).unique()
+        wanted = pd.MultiIndex.from_product([metrics, fits[columns].unique()])
+        table = table.unstack(columns).reindex(index=order, columns=wanted).fillna("–")
         table.columns = [f"{metric}, {columns} {level}" for metric, level in table.columns]
     return table.reset_index()
 

@@ -10,6 +10,7 @@ from scipy import stats
 import stablerisk
 from stablerisk import grid_statistics
 from stablerisk.recipes import type_one_error
+from stablerisk.recipes.tables import mean_and_sd
 
 
 def test_tune_resumes_and_hands_its_best_settings_to_train(claims):
@@ -67,6 +68,17 @@ def test_statistics_pair_by_seed_and_not_by_position():
     assert grid_statistics.friedman(fits, ["method"], ["method"], "auprc").p[0] == pytest.approx(
         stats.friedmanchisquare(*scores.T).pvalue
     )
+
+
+def test_a_recipe_s_table_keeps_each_value_under_its_own_labels():
+    cells = [("z", 360, 0.1), ("z", 90, 0.2), ("a", 90, 0.3), ("m", 360, 0.4), ("m", 90, 0.5)]
+    table = mean_and_sd(pd.DataFrame(cells * 2, columns=["model", "window", "auroc"]), ["model"], ["auroc"], "window")
+    assert list(table) == ["model", "auroc, window 360", "auroc, window 90"]
+    assert table.map(lambda cell: cell[:3]).to_numpy().tolist() == [
+        ["z", "0.1", "0.2"],
+        ["a", "–", "0.3"],
+        ["m", "0.4", "0.5"],
+    ]
 
 
 def test_the_papers_labelling_holds_its_level_only_if_censoring_is_unrelated():

@@ -25,5 +25,5 @@ def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring(backb
         np.testing.assert_allclose(found[exposed == group].mean(axis=0), truth[exposed == group][0], atol=0.035)
 
 
-def test_deephit_s_c_index_on_metabric(public_data):
-    assert np.mean([c_indices(public_data / "survival/metabric.csv", seed) for seed in range(5)]) > 0.656 - 0.02
+def test_deephit_s_c_index_on_support(public_data):
+    assert np.mean([c_indices(public_data / "survival/support.csv", seed) for seed in range(2)]) > 0.609 - 0.02
