@@ -1,6 +1,7 @@
 """The main job, from Python."""
 
 import json
+import re
 import stat
 from datetime import date
 from pathlib import Path
@@ -49,7 +50,7 @@ def test_a_second_run_redoes_nothing_and_a_change_redoes_only_what_it_touches(re
 
 
 def test_the_report_is_self_contained_labelled_and_free_of_ids_and_markup(result):
-    page = Path(result["report"]).read_text()
+    page = re.sub(r"base64,[\w+/=]+", "", Path(result["report"]).read_text())
     for heading in (
         "Simulated data",
         "Attrition",
