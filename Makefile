@@ -19,8 +19,9 @@ demo: setup
 	$(BIN)/stablerisk simulate demo/claims --patients 60000 --shift population --format parquet
 	$(BIN)/stablerisk run examples/demo.yaml --workspace demo/workspace
 
+# The tests' models are tiny, and PyTorch's threads would only fight Spark for the cores.
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest
 
 .cache/jars: tests/cluster/pom.xml
 	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=$(CURDIR)/$@
