@@ -30,7 +30,7 @@ class Header:
     # The header row and the title rows above it, as cells.
     top_rows: tuple[tuple[str, ...], ...] = ()
     has_multiline_cells: bool = False
-    # Spark can split a large, plain file among tasks only by taking every line break for the end of a row.
+    # Spark can split a plain file among tasks only by taking every line break for the end of a row.
     is_large: bool = False
     types: str = ""
     nanosecond_columns: tuple[int, ...] = ()

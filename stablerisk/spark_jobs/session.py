@@ -25,6 +25,12 @@ _ALWAYS = {
     "spark.sql.execution.arrow.pyspark.enabled": "true",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
+# At its usual thresholds, the optimising compiler keeps a core busy with Spark's planner while the row loops wait.
+JAVA_OPTIONS = (
+    "-XX:+UseParallelGC -XX:-UsePerfData -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote "
+    "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=12000 -XX:Tier4CompileThreshold=300000 "
+    "-XX:Tier4BackEdgeThreshold=200000 -XX:InitialRAMPercentage=6"
+)
 
 
 def _embedded(settings: Spark) -> dict[str, str]:
@@ -36,8 +42,7 @@ def _embedded(settings: Spark) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.memory": settings.memory,
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:-UsePerfData "
-        f"-Djava.io.tmpdir={tempfile.gettempdir()}",
+        "spark.driver.extraJavaOptions": f"{JAVA_OPTIONS} -Djava.io.tmpdir={tempfile.gettempdir()}",
         "spark.sql.shuffle.partitions": str(8 * cores),
         "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
         # Past its default of 128 subjects, a task would sort all of its events before collecting them.
@@ -46,6 +51,7 @@ def _embedded(settings: Spark) -> dict[str, str]:
         "spark.hadoop.parquet.size.statistics.enabled": "false",
         "spark.sql.warehouse.dir": tempfile.gettempdir(),
         "spark.sql.codegen.cache.maxEntries": "1000",
+        "spark.sql.codegen.useIdInClassName": "false",
         # Hadoop's checksummed local files start a `chmod` process each.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
         "spark.hadoop.fs.permissions.umask-mode": "077",
