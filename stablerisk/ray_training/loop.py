@@ -11,10 +11,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from stablerisk.ray_training.backbones.parts import CodeEmbedding
 from stablerisk.ray_training.examples import Batch, Batcher, Examples, plan_batches
 from stablerisk.ray_training.group import Group
 from stablerisk.ray_training.network import Network
 from stablerisk.ray_training.objective import Objective
+from stablerisk.ray_training.sparsity import shrink_codes
 from stablerisk.shared.settings import Train
 
 # An epoch ends after this many steps even if rows are left, so that a large cohort is checked and saved often.
@@ -94,6 +96,8 @@ class Trainer:
         self.pass_steps = -(-int(group.sum(len(train))) // settings.batch_size)
         self.epoch_steps = min(max(self.pass_steps, FEWEST_STEPS // 4), MOST_STEPS)
         self.scale = self.pass_steps / float(group.sum(train.weight.sum(dtype=float)))
+        embeddings = [each for each in network.modules() if isinstance(each, CodeEmbedding) and settings.sparsity]
+        self.code_vectors = [each.weight for each in embeddings]
         self.batcher = Batcher(train, context.device, network.encoder.needs_distinct_count)
 
     def _plans(self, from_step: int) -> Iterator[np.ndarray]:
@@ -108,6 +112,9 @@ class Trainer:
         torch.nn.utils.clip_grad_norm_(self.parameters, 5.0, foreach=True)
         self.optimiser.step()
         with torch.no_grad():
+            for vectors in self.code_vectors:
+                squared = self.optimiser.state[vectors]["exp_avg_sq"]
+                shrink_codes(vectors, squared, self.settings.learning_rate, self.settings.sparsity, self.pass_steps)
             torch._foreach_lerp_(*self.pairs, max(2 / max(self.epoch_steps, FEWEST_STEPS), 4 / (number + 4)))
 
     def run_epoch(self, epoch: int) -> None:

@@ -20,7 +20,7 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.settings import Train
 from stablerisk.shared.storage import read_json, write_bytes, write_json
 
-FORMAT = 1
+FORMAT = 2
 # The settings that a learner's stored parameters depend on.
 _ARCHITECTURE = ("backbone", "head", "hidden", "layers", "time_bins")
 

@@ -9,4 +9,5 @@ cohort:
 # The paper's comparison gives its models diagnoses alone.
 features: {kinds: [diagnosis], demographics: [], time: false}
 shift: {date: 2015-10-01, adapt_until: 2015-12-31}
-train: {backbone: dipole, method: reweight}
+# Its networks have no penalty on codes.
+train: {backbone: dipole, method: reweight, sparsity: 0}

@@ -75,6 +75,7 @@ class Train(Settings):
     dropout: float = 0.2
     learning_rate: float = 0.003
     weight_decay: float = 0.1
+    sparsity: float = 1.5
     batch_size: int = 128
     epochs: int = 40
     patience: int = 3
@@ -90,7 +91,7 @@ class Train(Settings):
 
     def __post_init__(self) -> None:
         self.require_positive("hidden", "layers", "learning_rate", "batch_size", "epochs", "patience", "time_bins")
-        self.require_positive("seed", "dropout", "weight_decay", "adversary", "ranking", or_zero=True)
+        self.require_positive("seed", "dropout", "weight_decay", "sparsity", "adversary", "ranking", or_zero=True)
         if self.dropout >= 1:
             raise ValueError("dropout must be below 1")
         if self.hidden % 4:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stablerisk.ray_training import attribution, explanation
+from stablerisk.ray_training.histories import sum_visits
 from stablerisk.ray_training.methods import METHODS
 from tests.ray_training.rows import make_rows, make_task
 
@@ -25,3 +26,13 @@ def test_the_planted_code_ranks_first_overall_and_in_each_sex(backbone):
     assert min(factor["patients"] for factor in factors) > 10
     entries = explanation.one_subject(model, rows)["entries"]
     assert len(entries) == (ROWS.histories.subjects[ROWS.histories.visits.tocoo().row] == 199).sum()
+
+
+def test_retain_finds_a_factor_in_the_sex_that_has_it_and_not_in_the_other():
+    rows = make_rows(6000)
+    having = np.asarray(sum_visits(rows.histories.visits, *rows.window())[:, [0]].todense())[:, 0] > 0
+    risk = np.where(having & (rows["sex"] == "F"), 0.8, 0.2)
+    rows = rows.assign(label=(np.random.default_rng(1).random(len(rows)) < risk).astype(float))
+    factors = explanation.factors(METHODS["none"](make_task(rows, "retain")).model, rows)
+    found = {each["group"]: each["importance"] for each in factors if each["feature"] == "diagnosis:local:c0"}
+    assert found["F"] == max(each["importance"] for each in factors) > 4 * abs(found["M"])

@@ -72,6 +72,19 @@ def test_a_sequence_model_learns_which_code_came_first(backbone):
     assert roc_auc_score(test.label, fitted(backbone, train, valid, time=False, epochs=6).logits(test)) > 0.9
 
 
+def test_the_lasso_silences_the_codes_that_say_nothing():
+    train, valid = planted(600, tokens=300), planted(200, tokens=300, seed=1)
+    noise = np.random.default_rng(0).random(len(train)) < 0.25
+
+    def sizes(sparsity):
+        learner = make_learner(shape_of(train), Train(hidden=16, epochs=2, learning_rate=0.02, sparsity=sparsity))
+        learner.fit(replace(train, event=train.event ^ noise), valid, Context())
+        return learner.network.encoder.embedding.codes.weight.detach().norm(dim=1)
+
+    plain, shrunk = sizes(0), sizes(Train.sparsity)
+    assert shrunk.argmax() == 1 and shrunk.median() < plain.median() / 3
+
+
 def test_logistic_regression_is_scikit_learn_s():
     design, weight = design_matrix(TRAIN, shape_of(TRAIN)), np.random.default_rng(0).uniform(0, 2, len(TRAIN))
     origin = np.zeros(design.shape[1] + 1)

@@ -39,7 +39,8 @@ class Neural(Learner):
             self.network.head.bias.data.copy_(self.base_rates)
         else:
             self.network.head.bias.data += (self.base_rates - earlier_rates).to(self.device, torch.float32)
-            settings = replace(settings, learning_rate=settings.learning_rate * _FINETUNING_RATE)
+            # The lasso would undo what the earlier, larger set showed.
+            settings = replace(settings, learning_rate=settings.learning_rate * _FINETUNING_RATE, sparsity=0)
         loop.fit_network(self.network.to(self.device), train, valid, settings, context)
 
     @torch.no_grad()
