@@ -140,6 +140,11 @@ class Task:
         self._fits[name] = Fitted(Model(vocabulary, [(learner, 1.0)], self.horizon_days), train, valid)
         return self._fits[name]
 
+    def fit_weighted(self, name: str, train: Rows, valid: Rows, notes: dict[str, Any]) -> Fitted:
+        """Weights that are all equal give the unweighted model, which need not be fitted twice."""
+        varied = self.group.sum((train["importance"] != 1).sum())
+        return replace(self.fit(name if varied else "none", train, valid), notes={"weighting": notes})
+
     def _run(self, name: str, learner: Learner, vocabulary: Vocabulary, train: Rows, valid: Rows, horizon: int) -> None:
         if not self.rarer_class(train) or not self.group.sum(len(valid)):
             raise InputError(f"The {name} fit has training rows of one class only, or no rows to stop on.")

@@ -10,6 +10,7 @@ from upath import UPath
 
 from stablerisk import InputError, load_model
 from stablerisk.ray_training import autoencoder, losses
+from stablerisk.ray_training.blending import blended
 from stablerisk.ray_training.description import code_shift
 from stablerisk.ray_training.loop import Context
 from stablerisk.ray_training.methods import METHODS, balance, reweight
@@ -164,6 +165,14 @@ def test_a_crosswalk_repairs_a_recoding_and_a_coder_can_override_it(tmp_path):
     (tmp_path / "crosswalk.csv").write_text("\ufeffReviewed\n\n" + "\r\n".join(table[:1] + table[2:]).replace(",", ";"))
     assert len(load_model(tmp_path).vocabulary.crosswalk.moves) == CODES - 1
     assert auroc(load_model(tmp_path), rows) < 0.6
+
+
+def test_a_blend_leans_on_its_better_members_and_keeps_the_backbone():
+    task = make_task(SHIFTED, "gru")
+    useless = task.fit("flipped", *(rows.assign(label=1 - rows["label"]) for rows in (task.train, task.valid)))
+    model = blended(task, replace(useless, train=task.train, valid=task.valid), task.valid).model
+    shares = {learner.settings.backbone: share for learner, share in model.members}
+    assert (shares["gru"], sum(shares.values())) == pytest.approx((0.1, 1)) and auroc(model, SHIFTED) > 0.75
 
 
 def test_recalibration_restores_the_rate():

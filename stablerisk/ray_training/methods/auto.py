@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from stablerisk.ray_training.blending import blended
 from stablerisk.ray_training.histories import Rows
 from stablerisk.ray_training.methods import balance
-from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.paired import improvement_z, labelled
 from stablerisk.ray_training.recalibration import recalibrate
 from stablerisk.ray_training.shift import distribution, gap
 from stablerisk.ray_training.task import Fitted, Task
-from stablerisk.shared.settings import TABULAR
 
 # Labels choose only if the held-out rows have this many of the rarer class.
 ENOUGH_LABELS = 30
@@ -50,20 +49,6 @@ def _gap_closed(task: Task) -> float:
     return 1 - gap(before, mapped) / max(gap(before, plain), 1e-300)
 
 
-def _blended(task: Task, fitted: Fitted) -> Fitted:
-    """The mean log odds of the backbone, logistic regression and boosting, all fitted on the same rows."""
-    members = [fitted.model.members[0][0]]
-    for backbone in (each for each in TABULAR if each != task.settings.backbone):
-        settings = replace(task.settings, backbone=backbone, head="binary")  # type: ignore[arg-type]
-        other = task.fit(
-            f"blended {backbone}", fitted.train, fitted.valid, settings=settings, vocabulary=fitted.model.vocabulary
-        )
-        members.append(other.model.members[0][0])
-    return replace(
-        fitted, model=Model(fitted.model.vocabulary, [(each, 1 / len(members)) for each in members], task.horizon_days)
-    )
-
-
 def fit(task: Task) -> Fitted:
     if not task.group.sum(len(task.held_out)) or not task.group.sum(len(task.adapt)):
         why = "there are no post-shift rows to adapt to"
@@ -95,9 +80,8 @@ def fit(task: Task) -> Fitted:
             search.record("balance", False, "no weights close the held-out code gap")
     else:
         search.record("pooled, balance", False, f"fewer than {ENOUGH_LABELS} held-out post-shift events have matured")
-    search.challenge(
-        "blend", _blended(task, search.best), labelled(task.valid) + held_out, "validation and held-out labels"
-    )
+    judged = labelled(task.valid) + held_out
+    search.challenge("blend", blended(task, search.best, judged), judged, "validation and held-out labels")
     if has_labels and not task.group.sum((search.best.train["split"] == "adapt").sum()):
         shifted = recalibrate(task, search.best.model, labelled(task.adapt), slope=False)
         search.challenge("recalibrate", replace(search.best, model=shifted), held_out, "held-out post-shift labels")

@@ -1,7 +1,5 @@
 """Entropy balancing (Hainmueller 2012) with a ridge term, whose strength is chosen on held-out patients."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import optimize, sparse
 
@@ -61,5 +59,4 @@ def learn_weights(task: Task) -> tuple[Rows, Rows, dict[str, object]]:
 
 
 def fit(task: Task) -> Fitted:
-    train, valid, notes = learn_weights(task)
-    return replace(task.fit("balance", train, valid), notes={"weighting": notes})
+    return task.fit_weighted("balance", *learn_weights(task))

@@ -4,7 +4,7 @@ The loss is the paper's, minimised by exponentiated gradient. That keeps the wei
 penalty, and keeps each log weight a linear function of the row, which therefore weights validation rows too.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from scipy import sparse
@@ -105,5 +105,4 @@ def learn_weights(task: Task) -> tuple[Rows, Rows, dict[str, object]]:
 
 
 def fit(task: Task) -> Fitted:
-    train, valid, notes = learn_weights(task)
-    return replace(task.fit("reweight", train, valid), notes={"weighting": notes})
+    return task.fit_weighted("reweight", *learn_weights(task))

@@ -1,0 +1,30 @@
+"""The backbone, logistic regression and boosting as one model: a weighted mean of their log odds."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from stablerisk.ray_training.histories import Rows
+from stablerisk.ray_training.learners.logistic import log_loss
+from stablerisk.ray_training.task import Fitted, Task
+from stablerisk.shared.settings import TABULAR
+
+_PARTS = 10
+
+
+def blended(task: Task, fitted: Fitted, judged: Rows) -> Fitted:
+    """All are fitted on the same rows. Their shares, in tenths, have the least log loss on `judged`."""
+    models, vocabulary = [fitted.model], fitted.model.vocabulary
+    for backbone in (each for each in TABULAR if each != task.settings.backbone):
+        settings = replace(task.settings, backbone=backbone, head="binary")  # type: ignore[arg-type]
+        other = task.fit(f"blended {backbone}", fitted.train, fitted.valid, settings=settings, vocabulary=vocabulary)
+        models.append(other.model)
+    logits, weight = np.array([model.logits(judged) for model in models]), judged["fit_weight"].astype(float)
+    # The backbone always keeps a share: it is what the study asked for, and it shapes a survival curve.
+    splits = [parts for parts in product(range(_PARTS + 1), repeat=len(models)) if parts[0] and sum(parts) == _PARTS]
+    choices = np.array(splits[::-1]) / _PARTS
+    losses = task.group.sum([weight @ log_loss(shares @ logits, judged["label"]) for shares in choices])
+    shares = choices[np.argmin(losses)].tolist()
+    members = [(model.members[0][0], share) for model, share in zip(models, shares, strict=True) if share]
+    return replace(fitted, model=replace(fitted.model, members=members))
