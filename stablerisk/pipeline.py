@@ -93,6 +93,10 @@ class Pipeline:
     def drift(self, until: date | None = None) -> Output:
         return self._over_population("drift", until=min(until or self.data_end, self.data_end))
 
+    def outcome_rates(self) -> Output:
+        cohort = self.cohort()
+        return self.stage("spark", "rates", stage_key(cohort.key), {"cohort": str(cohort.folder)})
+
     def dated(self) -> "Pipeline":
         """With `shift: auto` replaced by the strongest change in the data, or by no shift if there is none."""
         if self.study.shift != "auto":

@@ -3,6 +3,7 @@
 from stablerisk import cohort_checks, grid, model_card
 from stablerisk.pipeline import Pipeline
 from stablerisk.reporting import pages
+from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Summary
 
 
@@ -53,4 +54,11 @@ def of_drift(pipeline: Pipeline) -> Summary:
     changes = [{key: change[key] for key in ("date", "score", "kinds", "codes")} for change in drift.summary["changes"]]
     notes = [drift.summary["note"]] if "note" in drift.summary else []
     found = {"changes": changes, "monthly": str(drift.folder / "monthly"), "warnings": notes, "ran": pipeline.ran}
-    return found | pages.drift_report(pipeline, drift)
+    rates = None
+    # The other designs choose their cases, so their rates say nothing.
+    if pipeline.study.cohort.design.kind == "landmark":
+        try:
+            rates = pipeline.dated().outcome_rates()
+        except InputError as error:
+            notes.append(f"The outcome rate was not tested. {error}")
+    return found | {"outcome_rate": rates and rates.summary} | pages.drift_report(pipeline, drift, rates)

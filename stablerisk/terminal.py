@@ -71,6 +71,8 @@ def _lines(result: Summary) -> Iterator[str]:
         for change in result["changes"]:
             yield f"The data changed in {change['date'][:7]}: {' and '.join(change['kinds']) or 'of no clear kind'}."
         yield from [] if result["changes"] else ["No change was found in the monthly code distributions."]
+    if step := (result.get("outcome_rate") or {}).get("change"):
+        yield f"The outcome rate went from {step['before']:.2%} to {step['after']:.2%} by {step['date']}."
     if "best" in result:
         yield "Best settings: " + " ".join(f"--set {key}={value}" for key, value in result["best"].items())
     if "summary" in result:

@@ -53,6 +53,13 @@ def _hidden(counts: Any) -> np.ndarray:
     return np.where((values > 0) & (values <= SMALL), np.nan, values)
 
 
+@chart(height=2.4)
+def outcome_rates(figure: Figure, rates: list[dict[str, Any]]) -> None:
+    shown, axes = [each for each in rates if each["events"] > SMALL], figure.subplots()
+    axes.plot(np.array([each["date"] for each in shown], "datetime64[D]"), [100 * each["rate"] for each in shown], "o-")
+    axes.set(ylabel="With the outcome, %", ylim=(0, None))
+
+
 @chart(height=2.6)
 def rows_by_month(figure: Figure, by_table: dict[str, dict[str, int]]) -> None:
     axes = figure.subplots()

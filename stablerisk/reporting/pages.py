@@ -75,10 +75,9 @@ def comparison_report(pipeline: Pipeline, comparison: Comparison) -> Summary:
     )
 
 
-def drift_report(pipeline: Pipeline, drift: Output) -> Summary:
-    return _publish(
-        pipeline, "part.html", drift.key, {}, title=f"{pipeline.study.name}: drift", part="drift", drift=drift.summary
-    )
+def drift_report(pipeline: Pipeline, drift: Output, rates: Output | None) -> Summary:
+    values = {"title": f"{pipeline.study.name}: drift", "drift": drift.summary, "rates": rates and rates.summary}
+    return _publish(pipeline, "part.html", (drift.key, rates and rates.key), {}, part="drift", **values)
 
 
 def explanation_report(pipeline: Pipeline, explained: Output) -> Summary:

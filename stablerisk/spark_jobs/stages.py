@@ -1,7 +1,7 @@
 """The table of Spark stages."""
 
 from stablerisk.shared.jobs import Job, Summary
-from stablerisk.spark_jobs import cohort, crosswalk, drift, ingest, meds_export, tensors
+from stablerisk.spark_jobs import cohort, crosswalk, drift, ingest, meds_export, outcome_rates, tensors
 from stablerisk.spark_jobs.session import session_for
 
 STAGES = {
@@ -9,6 +9,7 @@ STAGES = {
     "tensors": tensors.run,
     "cohort": cohort.run,
     "drift": drift.run,
+    "rates": outcome_rates.run,
     "crosswalk": crosswalk.run,
     "export": meds_export.run,
 }
