@@ -13,7 +13,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.study import Ray, Spark
+from stablerisk.shared.storage import is_local
+from stablerisk.shared.study import Ray, Study
 
 _PACKAGE = Path(__file__).parent
 DELTA_VERSION = "4.4.1"
@@ -91,11 +92,20 @@ def _program(name: str) -> str:
     return found
 
 
-def spark_submit(settings: Spark, job_folder: str, scratch: Path) -> tuple[list[str], dict[str, str]]:
+def s3_package() -> str:
+    """Its version must be that of the Hadoop inside Spark."""
+    spec = find_spec("pyspark")
+    assert spec and spec.origin
+    hadoop = next(Path(spec.origin).parent.glob("jars/hadoop-client-api-*.jar")).stem.rpartition("-")[2]
+    return f"org.apache.hadoop:hadoop-aws:{hadoop}"
+
+
+def spark_submit(study: Study, job_folder: str, scratch: Path) -> tuple[list[str], dict[str, str]]:
     code = shutil.make_archive(str(scratch / "stablerisk"), "zip", _PACKAGE.parent, _PACKAGE.name)
     spark = ".".join(version("pyspark").split(".")[:2])
+    settings, on_s3 = study.spark, not (is_local(job_folder) and is_local(study.source.path))
     conf = {
-        "spark.jars.packages": f"io.delta:delta-spark_{spark}_2.13:{DELTA_VERSION}",
+        "spark.jars.packages": f"io.delta:delta-spark_{spark}_2.13:{DELTA_VERSION}" + f",{s3_package()}" * on_s3,
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     } | settings.conf

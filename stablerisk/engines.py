@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -59,6 +60,10 @@ class _Child:
         if not self.serves:
             self.process.terminate()
         self.process.wait()
+        if self.serves:
+            # An engine whose driver was killed has not ended the group that it led.
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 
@@ -79,6 +84,7 @@ class Engines:
         args: dict[str, Any],
         progress: Callable[..., None],
     ) -> Summary:
+        remove(workspace.root / "jobs")
         folder = workspace.folder("jobs", f"{stage}-{uuid.uuid4().hex[:8]}")
         # A cluster's settings may hold credentials, and reach it by its own command line.
         parts: dict[str, Any] = study.dump() | ({"spark": {}} if study.spark.master or engine == "ray" else {})
@@ -110,7 +116,7 @@ class Engines:
 
     def _start(self, engine: Engine, study: Study, job: str, log: Path) -> _Child:
         if engine == "spark" and study.spark.master and "PYSPARK_GATEWAY_PORT" not in os.environ:
-            return _Child(lambda scratch: engine_commands.spark_submit(study.spark, job, scratch), log, serves=False)
+            return _Child(lambda scratch: engine_commands.spark_submit(study, job, scratch), log, serves=False)
         if engine == "ray" and study.ray.address and not engine_commands.inside_ray_job():
             return _Child(lambda _: engine_commands.ray_submit(study.ray, job), log, serves=False)
         if engine not in self._running:

@@ -13,6 +13,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,10 +67,20 @@ def execute(job_folder: str, handler: Callable[[Job], Summary]) -> None:
     write_json(folder / "result.json", result)
 
 
+def _end_when_withdrawn(folder: UPath) -> None:
+    """A job on a cluster outlives a command that is stopped. That command, or the next, takes its file away."""
+    while True:
+        time.sleep(1)
+        with suppress(OSError):
+            if read_json(folder / "job.json") is None:
+                os._exit(1)
+
+
 def serve(handler: Callable[[Job], Summary]) -> None:
     """Run the job named on the command line, or else each one named on standard input."""
     os.umask(0o077)
     if len(sys.argv) > 1:
+        threading.Thread(target=_end_when_withdrawn, args=[UPath(sys.argv[1])], daemon=True).start()
         execute(sys.argv[1], handler)
         return
     waiting: queue.Queue[str] = queue.Queue()

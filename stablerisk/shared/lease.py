@@ -1,9 +1,11 @@
 """A lock on object storage: a file that is created only if absent, and renewed while its holder lives."""
 
+import json
 import threading
 import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from upath import UPath
 
@@ -12,12 +14,12 @@ from stablerisk.shared.storage import read_json, remove, write_json
 RENEW_SECONDS, EXPIRE_SECONDS = 10, 120
 
 
-def _acquire(path: UPath) -> None:
+def _acquire(path: UPath, owner: str) -> None:
     # Expiry is timed on the waiter's own clock, so machines need not agree on the time.
     seen, since = None, time.monotonic()
     while True:
         try:
-            path.fs.pipe_file(path.path, str(time.time()).encode(), mode="create")
+            path.fs.pipe_file(path.path, json.dumps({"owner": owner}).encode(), mode="create")
             return
         except FileExistsError:
             if (beat := read_json(path)) != seen:
@@ -29,12 +31,19 @@ def _acquire(path: UPath) -> None:
 
 @contextmanager
 def lease(path: UPath) -> Iterator[None]:
-    _acquire(path)
-    released = threading.Event()
+    owner, released = uuid.uuid4().hex, threading.Event()
+    _acquire(path, owner)
+
+    def is_ours() -> bool:
+        held = read_json(path)
+        return isinstance(held, dict) and held["owner"] == owner
 
     def renew() -> None:
         while not released.wait(RENEW_SECONDS):
-            write_json(path, time.time())
+            # A renewal that fails is tried a dozen more times before the lease runs out.
+            with suppress(Exception):
+                if is_ours():
+                    write_json(path, {"owner": owner, "renewed": time.time()})
 
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
@@ -43,4 +52,5 @@ def lease(path: UPath) -> Iterator[None]:
     finally:
         released.set()
         renewer.join()
-        remove(path)
+        if is_ours():
+            remove(path)

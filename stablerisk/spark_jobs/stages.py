@@ -1,5 +1,6 @@
 """The table of Spark stages."""
 
+from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job, Summary
 from stablerisk.spark_jobs import cohort, crosswalk, drift, ingest, meds_export, outcome_rates, tensors
 from stablerisk.spark_jobs.session import session_for
@@ -20,5 +21,11 @@ def run_stage(job: Job) -> Summary:
     spark = session_for(job.study.spark)
     try:
         return STAGES[job.stage](spark, job)
+    except Exception as error:
+        if "S3AFileSystem not found" not in str(error):
+            raise
+        hadoop = spark._jvm.org.apache.hadoop.util.VersionInfo.getVersion()  # type: ignore[union-attr]
+        setting = f"spark.jars.packages: org.apache.hadoop:hadoop-aws:{hadoop}"
+        raise InputError(f"Spark needs a library to reach S3. Add `{setting}` under spark.conf.") from None
     finally:
         spark.catalog.clearCache()
