@@ -66,8 +66,12 @@ def ingest(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
 
 
 def cohort(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
+    """The cohort, and all else that training needs of Spark, so that `train` can follow where there is only Ray."""
     with open_pipeline(study, workspace) as pipeline:
-        return results.of_cohort(pipeline.dated())
+        pipeline = pipeline.dated()
+        found = results.of_cohort(pipeline)
+        pipeline.from_spark(pipeline.cohort())
+        return found
 
 
 def train(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
@@ -83,6 +87,7 @@ def report(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
         # Spark's stages go first, so that each engine starts once.
         results.of_cohort(pipeline)
         pipeline.drift()
+        pipeline.outcome_rates()
         return results.of_training(pipeline.tuned(), with_drift=True)
 
 

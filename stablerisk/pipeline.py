@@ -93,7 +93,10 @@ class Pipeline:
     def drift(self, until: date | None = None) -> Output:
         return self._over_population("drift", until=min(until or self.data_end, self.data_end))
 
-    def outcome_rates(self) -> Output:
+    def outcome_rates(self) -> Output | None:
+        """None for the designs that choose their cases, whose rates say nothing."""
+        if self.study.cohort.design.kind != "landmark":
+            return None
         cohort = self.cohort()
         return self.stage("spark", "rates", stage_key(cohort.key), {"cohort": str(cohort.folder)})
 
@@ -124,11 +127,15 @@ class Pipeline:
         return self._over_population("crosswalk", date=change, until=until).summary
 
     def training_inputs(self, cohort: Output, change: date | None = None, until: date | None = None) -> dict[str, Any]:
+        method = self.study.train.method
+        if not self.study.dated_shift and not until and method not in ("none", "auto"):
+            raise InputError(f"train.method {method} adapts to a shift, and the study has none. Add `shift`.")
+        cohort_checks.require_trainable(cohort.summary, self.study)
+        return self.from_spark(cohort, change, until)
+
+    def from_spark(self, cohort: Output, change: date | None = None, until: date | None = None) -> dict[str, Any]:
         """What a Ray job needs, with nothing learned after `until`. Folders are named by key, so this is one too."""
         train, shift = self.study.train, self.study.dated_shift
-        if not shift and not until and train.method not in ("none", "auto"):
-            raise InputError(f"train.method {train.method} adapts to a shift, and the study has none. Add `shift`.")
-        cohort_checks.require_trainable(cohort.summary, self.study)
         change, until = (shift.date, shift.until) if shift else (change, until)
         inputs: dict[str, Any] = {"cohort": str(cohort.folder), "tensors": str(self.tensors.folder)}
         if change and until and train.method in ("crosswalk", "auto"):

@@ -35,9 +35,9 @@ def of_training(pipeline: Pipeline, with_drift: bool) -> Summary:
     summary = trained.summary
     found["warnings"] += cohort_checks.unjudged_splits(found["splits"], summary["metrics"], pipeline.study)
     model_card.write(pipeline, pipeline.cohort(), trained)
-    drift = pipeline.drift() if with_drift else None
+    drift, rates = (pipeline.drift(), pipeline.outcome_rates()) if with_drift else (None, None)
     comparison = grid.compare(pipeline) if with_drift and pipeline.study.compare else None
-    report = pages.study_report(pipeline, trained, drift, comparison, found["warnings"])
+    report = pages.study_report(pipeline, trained, drift, rates, comparison, found["warnings"])
     found |= {name: str(trained.folder / name) for name in ("predictions", "model")}
     found |= {name: summary[name] for name in ("metrics", "threshold", "auto", "outcome_drift") if name in summary}
     if "weighting" in summary:
@@ -54,11 +54,9 @@ def of_drift(pipeline: Pipeline) -> Summary:
     changes = [{key: change[key] for key in ("date", "score", "kinds", "codes")} for change in drift.summary["changes"]]
     notes = [drift.summary["note"]] if "note" in drift.summary else []
     found = {"changes": changes, "monthly": str(drift.folder / "monthly"), "warnings": notes, "ran": pipeline.ran}
-    rates = None
-    # The other designs choose their cases, so their rates say nothing.
-    if pipeline.study.cohort.design.kind == "landmark":
-        try:
-            rates = pipeline.dated().outcome_rates()
-        except InputError as error:
-            notes.append(f"The outcome rate was not tested. {error}")
+    try:
+        rates = pipeline.dated().outcome_rates()
+    except InputError as error:
+        rates = None
+        notes.append(f"The outcome rate was not tested. {error}")
     return found | {"outcome_rate": rates and rates.summary} | pages.drift_report(pipeline, drift, rates)

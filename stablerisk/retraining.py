@@ -40,6 +40,10 @@ def _open(pipeline: Pipeline) -> tuple[Pipeline, Service]:
     return pipeline.about(study.model_copy(update={"shift": None, "train": train})), service
 
 
+def _stale(pipeline: Pipeline, day: date) -> list[str]:
+    return [f"The data ends on {pipeline.data_end}, before the as-of date."] if pipeline.data_end < day else []
+
+
 def _contest(pipeline: Pipeline, service: Service, as_of: date, stated: date | None) -> Summary:
     study = pipeline.study
     complete_until = min(as_of - timedelta(days=study.retrain.claims_lag_days), pipeline.data_end)
@@ -76,6 +80,10 @@ def tick(whole: Pipeline, as_of: date) -> Summary:
         return {"action": "up_to_date", "model": service.model_path()}
     if (latest := max(service.ticks(), default=as_of)) > as_of:
         raise InputError(f"The last tick was as of {latest}. An earlier one would judge a model that saw its future.")
+    # A day's grace for time zones. Some sources shift their dates into the future.
+    if as_of > max(date.today() + timedelta(days=1), pipeline.data_end):
+        raise InputError(f"{as_of} is in the future. A tick as of then would bar every tick before it.")
+    warnings += _stale(pipeline, as_of - timedelta(days=pipeline.study.retrain.claims_lag_days))
     try:
         return _contest(pipeline, service, as_of, shift.date if shift else None) | {
             "model": service.model_path(),
@@ -103,9 +111,8 @@ def score(whole: Pipeline, as_of: date) -> Summary:
     args = {"cohort": str(cohort.folder), "tensors": str(pipeline.tensors.folder), "model": str(model)}
     key = stage_key(cohort.key, served[-1]["version"], edits)
     scored = pipeline.stage("ray", "score", key, {**args, "rows": cohort.summary["attrition"][-1]["rows"]})
-    stale = [f"The data ends on {pipeline.data_end}, before the as-of date."] if pipeline.data_end < as_of else []
     paths = {"predictions": str(scored.folder / "predictions"), "model": str(model)}
-    return paths | scored.summary | {"model_version": served[-1]["version"], "warnings": stale}
+    return paths | scored.summary | {"model_version": served[-1]["version"], "warnings": _stale(pipeline, as_of)}
 
 
 def prune(pipeline: Pipeline, keep: int) -> Summary:

@@ -8,18 +8,13 @@ import numpy as np
 from stablerisk.ray_training.histories import Rows
 from stablerisk.ray_training.learners.logistic import log_loss
 from stablerisk.ray_training.task import Fitted, Task
-from stablerisk.shared.settings import TABULAR
 
 _PARTS = 10
 
 
 def blended(task: Task, fitted: Fitted, judged: Rows) -> Fitted:
     """All are fitted on the same rows. Their shares, in tenths, have the least log loss on `judged`."""
-    models, vocabulary = [fitted.model], fitted.model.vocabulary
-    for backbone in (each for each in TABULAR if each != task.settings.backbone):
-        settings = replace(task.settings, backbone=backbone, head="binary")  # type: ignore[arg-type]
-        other = task.fit(f"blended {backbone}", fitted.train, fitted.valid, settings=settings, vocabulary=vocabulary)
-        models.append(other.model)
+    models = [fitted.model, *task.fit_tabular("blended", fitted.train, fitted.valid, fitted.model.vocabulary).values()]
     logits, weight = np.array([model.logits(judged) for model in models]), judged["fit_weight"].astype(float)
     # The backbone always keeps a share: it is what the study asked for, and it shapes a survival curve.
     splits = [parts for parts in product(range(_PARTS + 1), repeat=len(models)) if parts[0] and sum(parts) == _PARTS]

@@ -19,7 +19,7 @@ from stablerisk.ray_training.store import Cache
 from stablerisk.ray_training.vocabulary import Vocabulary
 from stablerisk.shared.crosswalk import Crosswalk
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.settings import Features, Train
+from stablerisk.shared.settings import TABULAR, Features, Train
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,19 @@ class Task:
     def fit_weighted(self, name: str, train: Rows, valid: Rows, notes: dict[str, Any]) -> Fitted:
         """Weights that are all equal give the unweighted model, which need not be fitted twice."""
         varied = self.group.sum((train["importance"] != 1).sum())
-        return replace(self.fit(name if varied else "none", train, valid), notes={"weighting": notes})
+        fitted = self.fit(name if varied else "none", train, valid)
+        return replace(fitted, model=replace(fitted.model), notes={"weighting": notes})
+
+    def fit_tabular(
+        self, name: str, train: Rows, valid: Rows, vocabulary: Vocabulary | None = None
+    ) -> dict[str, Model]:
+        """Logistic regression and boosting, but for the one that is the study's own backbone."""
+        others = [replace(self.settings, backbone=each, head="binary") for each in TABULAR]  # type: ignore[arg-type]
+        return {
+            each.backbone: self.fit(f"{name} {each.backbone}", train, valid, settings=each, vocabulary=vocabulary).model
+            for each in others
+            if each.backbone != self.settings.backbone
+        }
 
     def _run(self, name: str, learner: Learner, vocabulary: Vocabulary, train: Rows, valid: Rows, horizon: int) -> None:
         if not self.rarer_class(train) or not self.group.sum(len(valid)):

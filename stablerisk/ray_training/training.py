@@ -14,7 +14,6 @@ from stablerisk.ray_training.task import Fitted, Task, attribute
 from stablerisk.shared import tables
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job, Summary
-from stablerisk.shared.settings import TABULAR
 from stablerisk.shared.study import Study
 
 
@@ -30,11 +29,7 @@ def _rivals(task: Task, fitted: Fitted) -> dict[str, Model]:
     settings = task.settings
     plain = task.fit("none", task.train, task.valid).model
     rivals = {} if plain is fitted.model else {f"{settings.backbone}, no adaptation": plain}
-    alone = replace(task, pretraining=None)
-    for backbone in (each for each in TABULAR if each != settings.backbone):
-        simple = replace(settings, backbone=backbone, head="binary")  # type: ignore[arg-type]
-        rivals[backbone] = alone.fit(backbone, task.train, task.valid, settings=simple).model
-    return rivals
+    return rivals | replace(task, pretraining=None).fit_tabular("plain", task.train, task.valid)
 
 
 def _require_known_attributes(study: Study, rows: Rows, context: Context) -> None:

@@ -46,7 +46,12 @@ def _publish(
 
 
 def study_report(
-    pipeline: Pipeline, trained: Output, drift: Output | None, comparison: Comparison | None, warnings: list[str]
+    pipeline: Pipeline,
+    trained: Output,
+    drift: Output | None,
+    rates: Output | None,
+    comparison: Comparison | None,
+    warnings: list[str],
 ) -> Summary:
     return _publish(
         pipeline,
@@ -57,6 +62,7 @@ def study_report(
         cohort=pipeline.cohort().summary,
         trained=trained.summary,
         drift=drift and drift.summary,
+        rates=rates and rates.summary,
         comparison=comparison,
         warnings=warnings,
     )

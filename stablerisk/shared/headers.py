@@ -17,7 +17,8 @@ from stablerisk.shared.layouts import Layout
 
 MAX_LINE = 1_000_000
 MAX_TITLE_ROWS = 30
-_LARGE_BYTES = 64 * 2**20
+# Spark parses a whole file faster than a split one, so only a file that would take minutes is split.
+_LARGE_BYTES = 512 * 2**20
 _SEPARATORS = ",;\t|"
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2"}
 

@@ -22,7 +22,6 @@ MALFORMED = "_malformed"
 # Enough to tell a header from a row; a title, which has empty cells, is compared whole.
 _CELLS_COMPARED = 3
 _SAS_CHUNK_ROWS = 500_000
-_WHOLE_FILE_BYTES = 2**30
 
 
 def cell_names(header: Header) -> list[str]:
@@ -60,14 +59,6 @@ def _file_id(frame: DataFrame, files: list[SourceFile]) -> Column:
     return F.coalesce(*(F.when(path.endswith(tail), file_id) for tail, file_id in tails))
 
 
-def _worth_splitting(spark: SparkSession, files: list[SourceFile], header: Header) -> bool:
-    """Spark parses a whole file three times as fast as a split one, so files are split only to keep cores busy."""
-    if header.has_multiline_cells or not header.is_large:
-        return False
-    sizes = [UPath(file.path).stat().st_size for file in files]
-    return bool(max(sizes) > min(_WHOLE_FILE_BYTES, sum(sizes) / spark.sparkContext.defaultParallelism))
-
-
 def _csv(spark: SparkSession, files: list[SourceFile], header: Header, encoding: str) -> DataFrame:
     names = cell_names(header)
     frame = spark.read.csv(
@@ -76,7 +67,7 @@ def _csv(spark: SparkSession, files: list[SourceFile], header: Header, encoding:
         sep=header.separator,
         encoding=_java_charset(encoding),
         escape='"',
-        multiLine=not _worth_splitting(spark, files, header),
+        multiLine=header.has_multiline_cells or not header.is_large,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
         maxCharsPerColumn=MAX_LINE,

@@ -1,3 +1,4 @@
+import sys
 from datetime import date
 from pathlib import Path
 
@@ -45,6 +46,9 @@ def test_a_line_of_models(claims):
         with pytest.raises(InputError, match="saw"):
             command(study, "2014-12-01", workspace)
 
+    with pytest.raises(InputError, match="in the future"):
+        stablerisk.retrain(study, "2215-04-01", workspace)
+
     assert stablerisk.rollback(study, workspace)["model"] == first["model"]
     assert stablerisk.prune(study, workspace, keep=0)["pruned"] == [Path(third["model"]).parent.name]
     assert stablerisk.load_model(first["model"]).about["as_of"] == "2015-01-15"
@@ -81,6 +85,25 @@ def test_nothing_after_the_as_of_date_has_any_effect(claims, tmp_path):
     np.testing.assert_allclose(
         *(list(each["contest"]["metrics"]["retrained"].values()) for each in (whole, known)), rtol=1e-3, atol=1e-4
     )
+
+
+def test_a_tick_that_dies_before_its_promotion_is_finished_by_the_next_and_logged_to_mlflow_once(
+    claims, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    study = claims.study(name="logged", cohort__design=ROLLING, retrain__mlflow=tmp_path.as_uri())
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Service, "record", lambda *_: sys.exit())
+        stablerisk.retrain(study, "2015-01-15", claims.workspace)
+    assert stablerisk.history(study, claims.workspace)["model"] is None
+    found = stablerisk.retrain(study, "2015-01-15", claims.workspace)
+    assert (found["action"], found["ran"]) == ("promoted", {})
+    from mlflow import MlflowClient
+
+    client = MlflowClient(tmp_path.as_uri())
+    (run,) = client.search_runs(client.get_experiment_by_name("logged").experiment_id)
+    assert run.data.metrics["retrained/auroc"] == found["contest"]["metrics"]["retrained"]["auroc"]
+    assert stablerisk.load_model(client.download_artifacts(run.info.run_id, "model")).about["as_of"] == "2015-01-15"
 
 
 def test_a_matched_model_is_not_served(claims):

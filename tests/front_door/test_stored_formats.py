@@ -1,4 +1,7 @@
-"""`format_1` was written by release 0.1.0, from random timelines. Never regenerate it: later releases must open it."""
+"""`format_1` was written by release 0.1.0 from random timelines, and `format_2`, a RETAIN with random gains, by 0.2.0.
+
+Never regenerate them: later releases must open them.
+"""
 
 import json
 import shutil
@@ -25,3 +28,13 @@ def test_a_format_1_workspace_and_its_models_open_whole(tmp_path):
             tables["events"], tables["subjects"].sort_values("subject_id"), expected["as_of"]
         )
         assert scores.probability[:8].tolist() == pytest.approx(expected["scores"][name], rel=1e-4)
+    assert stablerisk.prune(make_study("claims", {"name": "stored"}), workspace, keep=0)["model"] == in_service
+    assert stablerisk.load_model(in_service) and len(read(next(workspace.glob("data/*/events")))) == expected["events"]
+
+
+def test_a_format_2_model_scores_as_it_did():
+    events, subjects = (read(next(STORED.glob(f"workspace/data/*/{name}"))) for name in ("events", "subjects"))
+    folder = STORED.with_name("format_2")
+    expected = json.loads((folder / "expected.json").read_text())
+    scores = stablerisk.load_model(folder).predict(events, subjects.sort_values("subject_id"), expected["as_of"])
+    assert scores.probability[:8].tolist() == pytest.approx(expected["scores"], rel=1e-4)
