@@ -8,11 +8,14 @@ from stablerisk.shared.storage import read_json
 def _without_ray(job):
     from stablerisk.ray_training import explanation, tick, training
     from stablerisk.ray_training.loop import Context
+    from stablerisk.ray_training.store import FileCheckpoint
 
     return (
         explanation.run(job)
         if job.stage == "explain"
-        else {"train": training, "tick": tick}[job.stage].run(job, Context())
+        else {"train": training, "tick": tick}[job.stage].run(
+            job, Context(checkpoint=FileCheckpoint(job.out / "checkpoints"))
+        )
     )
 
 

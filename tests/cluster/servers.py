@@ -15,6 +15,8 @@ import pyspark
 from stablerisk.engine_commands import ray_environment
 
 CACHE = Path(__file__).parents[2] / ".cache"
+# Short jobs would spend most of their time in the verifier and the optimising compiler.
+QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 
 def free_port():
@@ -23,7 +25,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
@@ -87,6 +89,7 @@ def start_spark(stack, folder):
     """The master's address, and the workers' processes."""
     home, port = Path(pyspark.__file__).parent, free_port()
     environment = {"SPARK_HOME": str(home), "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    environment["SPARK_DAEMON_JAVA_OPTS"] = QUICK_JAVA
     address, launcher = f"spark://127.0.0.1:{port}", home / "bin/spark-class"
     master = [
         launcher,

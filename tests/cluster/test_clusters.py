@@ -6,34 +6,32 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-import pandas as pd
 import psutil
 import pytest
 import s3fs
 from upath import UPath
 
 import stablerisk
+from stablerisk.engine_commands import DELTA_VERSION, s3_package
+from stablerisk.service import Overtaken, Service
 from stablerisk.shared import tables
+from stablerisk.shared.workspace import Workspace
+from stablerisk.spark_jobs.delta import read_table
 from tests.cluster import servers
-from tests.studies import make_study
 
 pytestmark = pytest.mark.cluster
 ROOT = Path(__file__).parents[2]
 WORKSPACE = "s3://bucket/workspace"
-STUDY = {
-    "cohort.design": {"kind": "landmark", "dates": ["2014-01-01", "2015-12-01", "2016-07-01"], "horizon_days": 365},
-    "shift": {"date": "2015-10-01"},
-    "train": {"backbone": "gru", "method": "reweight", "hidden": 16, "baselines": False, "patience": 10, "epochs": 10},
-    "ray.workers": 2,
-}
 
 
 @pytest.fixture(scope="module")
-def cluster(engines, tmp_path_factory):
+def cluster(embedded, tmp_path_factory):
     folder, secret, token = tmp_path_factory.mktemp("cluster"), secrets.token_hex(12), secrets.token_hex(16)
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         variables = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": secret, "AWS_REGION": "us-east-1"}
@@ -49,13 +47,10 @@ def cluster(engines, tmp_path_factory):
         ray_folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray")))
         address, head = servers.start_ray(stack, ray_folder)
 
-        stablerisk.simulate(folder / "simulated", patients=5000, shifts=["population"], format="parquet")
         storage = s3fs.S3FileSystem()
         storage.mkdir("bucket")
-        for table in ("demo", "enroll", "outpat"):
-            rows = pd.concat(map(pd.read_parquet, sorted((folder / "simulated").glob(f"{table}*"))))
-            storage.pipe(f"bucket/claims/{table}.csv", rows.to_csv(index=False).encode())
-        study = make_study("s3://bucket/claims", STUDY)
+        storage.put(f"{embedded.folder}/claims/", "bucket/claims/", recursive=True)
+        study = embedded.study({"ray.workers": 2}, "s3://bucket/claims")
         (folder / "study.yaml").write_text(json.dumps(study.dump()))
         jars = f"{Path(sys.modules['pyspark'].__file__).parent}/jars/*:{servers.CACHE}/jars/*"
         conf = {"spark.jars.packages": "", "spark.driver.extraClassPath": jars, "spark.executor.extraClassPath": jars}
@@ -64,27 +59,21 @@ def cluster(engines, tmp_path_factory):
             "spark.sql.shuffle.partitions": "2",
             "spark.databricks.delta.snapshotPartitions": "1",
         }
-        # Short jobs spend most of their time in the optimising compiler.
-        conf |= {f"spark.{role}.extraJavaOptions": "-XX:TieredStopAtLevel=1" for role in ("driver", "executor")}
-        storage.get("bucket/claims/", str(folder / "claims"), recursive=True)
+        conf |= {f"spark.{role}.extraJavaOptions": servers.QUICK_JAVA for role in ("driver", "executor")}
         yield SimpleNamespace(**locals())
 
 
-def submit(cluster, name, *command, kill=None):
+def submit(cluster, name, *command, kill):
     """Runs a deploy script. `kill` finds a process of the test's own servers to kill meanwhile."""
     log = cluster.folder / f"{name}.log"
     with servers.server([ROOT / "deploy" / name, *command, "--workspace", WORKSPACE, "--json"], log) as script:
-        servers.wait_for(lambda: script.status() == psutil.STATUS_ZOMBIE or kill(), 300)
-        assert script.status() != psutil.STATUS_ZOMBIE, log.read_text()[-5000:]
-        kill().kill()
-        servers.wait_for(lambda: script.status() == psutil.STATUS_ZOMBIE, 600)
+        victim = servers.wait_for(lambda: script.status() == psutil.STATUS_ZOMBIE or kill())
+        assert victim is not True, log.read_text()[-5000:]
+        victim.kill()
+        servers.wait_for(lambda: script.status() == psutil.STATUS_ZOMBIE)
     answers = [line for line in log.read_text().splitlines() if line.startswith('{"events"')]
     assert answers, log.read_text()[-5000:]
     return json.loads(answers[0])
-
-
-def frame(table):
-    return tables.read_frame(UPath(table)).sort_values(["subject_id", "prediction_date"], ignore_index=True)
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +85,11 @@ def submitted(cluster, wheel):
     def training_worker():
         cluster.storage.invalidate_cache()
         saved = cluster.storage.glob("bucket/workspace/train/*/checkpoints/*/state.safetensors")
-        return saved and next(
-            (each for each in cluster.head.children(recursive=True) if "RayTrainWorker" in "".join(each.cmdline())),
-            None,
-        )
+        for process in cluster.head.children(recursive=True) if saved else ():
+            with suppress(psutil.Error):
+                if "RayTrainWorker" in "".join(process.cmdline()):
+                    return process
+        return None
 
     options = ["--master", cluster.master, *(f"--conf={key}={value}" for key, value in cluster.conf.items())]
     cohort = submit(
@@ -110,25 +100,55 @@ def submitted(cluster, wheel):
     )
 
 
-def test_the_submitted_jobs_give_the_embedded_run_s_results(cluster, submitted, on_ray):
-    embedded = stablerisk.train(make_study(cluster.folder / "claims", STUDY), cluster.folder / "workspace")
+def test_the_submitted_jobs_give_the_embedded_run_s_results(embedded, submitted):
     cohort, trained = submitted
     assert (list(cohort["ran"]), list(trained["ran"])) == (["ingest", "tensors", "cohort"], ["train"])
-    assert "Delta-Lake" in tables.open_table(UPath(cohort["events"])).history()[0]["engineInfo"]
-    pd.testing.assert_frame_equal(frame(cohort["cohort"]), frame(embedded["cohort"]))
-    pd.testing.assert_series_equal(
-        frame(trained["predictions"]).probability, frame(embedded["predictions"]).probability, atol=1e-3
-    )
+    assert "Delta-Lake" in next(iter(tables.open_table(UPath(cohort["events"])).history()))["engineInfo"]
+    embedded.assert_repeated_by(trained)
 
 
-def test_one_command_drives_both_clusters_from_tables_that_the_embedded_engine_wrote(cluster, submitted):
-    local, workspace = make_study(cluster.folder / "claims", STUDY), cluster.folder / "workspace"
-    stablerisk.retrain(local, "2016-03-01", workspace)
-    places = {"spark": {"master": cluster.master, "conf": cluster.conf}, "ray.address": cluster.address}
-    scored = stablerisk.score(make_study(cluster.folder / "claims", STUDY | places), "2016-07-01", workspace)
+def test_one_command_drives_both_clusters_from_tables_that_the_embedded_engine_wrote(cluster, embedded, submitted):
+    workspace, quick = embedded.folder / "workspace", {"train": {"backbone": "logistic", "method": "none"}}
+    stablerisk.retrain(embedded.study(quick), "2016-03-01", workspace)
+    conf = cluster.conf | {"spark.cores.max": "1"}
+    places = {"spark": {"master": cluster.master, "conf": conf}, "ray.address": cluster.address}
+    scored = stablerisk.score(embedded.study(quick | places), "2016-07-01", workspace)
     assert list(scored["ran"]) == ["cohort", "score"]
-    eligible = frame(submitted[0]["cohort"]).query("prediction_date == prediction_date.max()")
-    assert frame(scored["predictions"]).subject_id.tolist() == eligible.subject_id.tolist()
+    eligible = embedded.frame(submitted[0]["cohort"]).query("prediction_date == prediction_date.max()")
+    assert embedded.frame(scored["predictions"]).subject_id.tolist() == eligible.subject_id.tolist()
+
+
+def test_the_embedded_engine_reads_the_tables_that_delta_spark_wrote(cluster, embedded, submitted, spark, tmp_path):
+    cluster.storage.get(f"{submitted[0]['events']}/", str(tmp_path), recursive=True)
+    ours = stablerisk.ingest(embedded.study(), embedded.folder / "workspace")["events"]
+    theirs, ours = (read_table(spark, UPath(table)) for table in (tmp_path, ours))
+    assert theirs.count() == ours.count() > 0 and theirs.exceptAll(ours).isEmpty()
+
+
+def test_the_embedded_engine_names_the_library_that_it_needs_for_s3(cluster, embedded, tmp_path):
+    with pytest.raises(stablerisk.InputError, match=s3_package()):
+        stablerisk.ingest(cluster.study, tmp_path)
+    for file in ("deploy/spark-submit.sh", "deploy/kubernetes/sparkapplication.yaml"):
+        assert s3_package() in (ROOT / file).read_text() and f"2.13:{DELTA_VERSION}" in (ROOT / file).read_text()
+
+
+def test_on_s3_one_command_at_a_time_holds_the_workspace_and_one_promotion_stands(cluster):
+    workspace, order = Workspace("s3://bucket/contested"), []
+
+    def hold(name):
+        with workspace.locked():
+            order.append(name)
+            time.sleep(0.5)
+            order.append(name)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(hold, "ab"))
+    assert "".join(order) in ("aabb", "bbaa")
+    for _ in range(2):
+        ours, theirs = (Service(workspace, "study") for _ in range(2))
+        ours.record(None, "promoted", "ours", "", "")
+        with pytest.raises(Overtaken):
+            theirs.record(None, "promoted", "theirs", "", "")
 
 
 def test_the_ray_head_wants_its_token_and_no_log_holds_a_credential(cluster, submitted):

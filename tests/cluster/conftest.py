@@ -1,0 +1,50 @@
+"""One small source, and its uninterrupted embedded run, which every other way of running must repeat."""
+
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from upath import UPath
+
+import stablerisk
+from stablerisk.shared import tables
+from tests.studies import make_study
+
+STUDY = {
+    "cohort.design": {"kind": "landmark", "dates": ["2014-01-01", "2015-12-01", "2016-07-01"], "horizon_days": 365},
+    "shift": {"date": "2015-10-01"},
+    "features.max_visits": 10,
+    # With one batch of all the rows and no dropout, any number of workers takes the same steps.
+    "train": {"backbone": "gru", "method": "reweight", "hidden": 8, "batch_size": 10_000, "dropout": 0}
+    | {"baselines": False, "patience": 8, "epochs": 8},
+}
+
+
+def frame(table):
+    return tables.read_frame(UPath(table)).sort_values(["subject_id", "prediction_date"], ignore_index=True)
+
+
+@pytest.fixture(scope="session")
+def embedded(engines, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("embedded")
+    stablerisk.simulate(folder / "simulated", patients=3000, shifts=["population"], format="parquet")
+    (folder / "claims").mkdir()
+    for table in ("demo", "enroll", "outpat"):
+        rows = pd.concat(map(pd.read_parquet, sorted((folder / "simulated").glob(f"{table}*"))))
+        rows.filter(regex="ENROLID|DATE|DT|DX[12]|DOBYR|SEX").to_csv(folder / f"claims/{table}.csv", index=False)
+
+    def study(changes=(), path=folder / "claims"):
+        return make_study(path, STUDY | dict(changes))
+
+    result = stablerisk.train(study(), folder / "workspace")
+
+    def assert_repeated_by(other):
+        assert other["quality"]["events_by_kind"] == result["quality"]["events_by_kind"]
+        pd.testing.assert_frame_equal(frame(other["cohort"]), frame(result["cohort"]))
+        risks = (frame(each["predictions"]).probability for each in (other, result))
+        pd.testing.assert_series_equal(*risks, atol=1e-3)
+        assert other["metrics"]["test_post"]["auroc"] == pytest.approx(
+            result["metrics"]["test_post"]["auroc"], abs=0.01
+        )
+
+    return SimpleNamespace(folder=folder, study=study, assert_repeated_by=assert_repeated_by, frame=frame)
