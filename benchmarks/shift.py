@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,27 +14,35 @@ import torch
 from scipy.special import expit
 
 from stablerisk.ray_training import description, experiment
+from stablerisk.ray_training.blending import blended
 from stablerisk.ray_training.loop import Context
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.metrics import Scored
+from stablerisk.ray_training.paired import labelled
 from stablerisk.ray_training.task import for_fitting
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.settings import TABULAR, Method
+from stablerisk.shared.settings import Method
 from stablerisk.shared.study_file import with_overrides
 
 
-def _ceiling(task, tested):
+def _ceilings(task, tested):
     """Fitted on all the labelled rows and on half of the post-shift test set, to score the other half; and back."""
-    logits = np.empty(len(tested))
+    logits, valid = (
+        {name: np.empty(len(tested)) for name in ("ceiling", "ceiling, blended")},
+        task.valid + task.held_out,
+    )
     for half in (False, True):
         scored = (tested["draw"] * 1000 % 1 < 0.5) == half
-        extra = for_fitting(tested.where(~scored).assign(fit_weight=tested["weight"][~scored]))
-        model = task.fit(f"ceiling {half}", task.train + task.adapt + extra, task.valid + task.held_out).model
-        logits[scored] = model.logits(tested.where(scored))
+        known = {f"fit_{name}": tested[name] for name in ("weight", "event", "days")}
+        extra = for_fitting(tested.assign(**known).where(~scored))
+        own = replace(task, _fits={})
+        fitted = own.fit("ceiling", task.train + task.adapt + extra, valid, task.crosswalk)
+        for found, each in zip(logits.values(), (fitted, blended(own, fitted, labelled(valid))), strict=True):
+            found[scored] = each.model.logits(tested.where(scored))
     return logits
 
 
-def fit_every_method(name, study, inputs, rows, seed):
+def fit_every_method(name, study, inputs, rows, seed, methods):
     torch.set_num_threads(1)
     context = Context(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
     task = experiment.make_task(with_overrides(study, {"train.seed": seed}), rows, inputs, context)
@@ -43,7 +52,7 @@ def fit_every_method(name, study, inputs, rows, seed):
         found = Scored(tested["label"], expit(logits)).metrics(tested["weight"])
         lines.append({"scenario": name, "seed": seed, "method": method, "auprc": found["auprc"], **notes})
 
-    for method in get_args(Method):
+    for method in (each for each in get_args(Method) if each in methods):
         try:
             fitted = METHODS[method](replace(task, settings=replace(task.settings, method=method)))
         except InputError:
@@ -53,10 +62,11 @@ def fit_every_method(name, study, inputs, rows, seed):
             shift = description.code_shift(task.shift, fitted, rows)
             notes = {"gap closed": shift["gap_closed"]["test_post"], "effective share": shift["effective_share"]}
         record(method, fitted.model.logits(tested), **notes)
-    for backbone in TABULAR:
-        plain = task.fit(backbone, task.train, task.valid, settings=replace(task.settings, backbone=backbone))
-        record(f"none, {backbone}", plain.model.logits(tested))
-    record("ceiling", _ceiling(task, tested))
+    for backbone, model in task.fit_tabular("plain", task.train, task.valid).items():
+        record(f"none, {backbone}", model.logits(tested))
+    for method, logits in _ceilings(task, tested).items() if "ceiling" in methods else ():
+        record(method, logits)
+    print(f"{name}, seed {seed}: done", file=sys.stderr, flush=True)
     return lines
 
 
@@ -86,13 +96,16 @@ def main():
     parser.add_argument("--world", type=int, default=1)
     parser.add_argument("--patients", type=int, default=100_000)
     parser.add_argument("--public-data", type=Path, help="a folder with synpuf/ and nafld_olmsted/")
-    options = parser.parse_args()
+    parser.add_argument("--shifts", nargs="*", default=list(shift_data.SHIFTS), choices=shift_data.SHIFTS)
+    parser.add_argument("--methods", nargs="+", default=[*get_args(Method), "ceiling"])
+    options = vars(parser.parse_args())
+    methods = options.pop("methods")
     with stablerisk.keep_engines():
-        prepared = list(shift_data.scenarios(options.work, options.world, options.patients, options.public_data))
+        prepared = list(shift_data.scenarios(**options))
     for name, _, _, found in prepared:
-        print(name, json.dumps(found))
+        print(name, json.dumps(found), flush=True)
     jobs = [
-        (name, study, inputs, load_rows(inputs), seed)
+        (name, study, inputs, load_rows(inputs), seed, methods)
         for name, study, inputs, _ in prepared
         if inputs
         for seed in range(5)

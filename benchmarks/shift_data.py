@@ -138,15 +138,19 @@ _SYNPUF_COLUMNS = {
 }
 
 
-def scenarios(work, world, patients, public_data):
+def simulated(work, world, patients, name):
+    folder = work / f"world{world}-{patients}-{name}"
+    stablerisk.simulate(folder, patients=patients, world=world, shifts=SHIFTS[name], format="parquet")
+    changes = {"source.path": str(folder), "source.ignore": ["drug*"]} | DEFAULTS
+    return stablerisk.load_study(EXAMPLES / "demo.yaml", changes)
+
+
+def scenarios(work, world, patients, public_data, shifts):
     """For each: its name, study and training inputs, and what drift and the crosswalk found."""
     work = work.resolve()
-    for name, shifts in SHIFTS.items():
-        folder = work / f"world{world}-{patients}-{name}"
-        stablerisk.simulate(folder, patients=patients, world=world, shifts=shifts, format="parquet")
-        changes = {"source.path": str(folder), "source.ignore": ["drug*"]} | DEFAULTS
-        study = stablerisk.load_study(EXAMPLES / "demo.yaml", changes)
-        yield _prepared(name, study, work, make_world("cardiac", world), "coding" in shifts)
+    for name in shifts:
+        study = simulated(work, world, patients, name)
+        yield _prepared(name, study, work, make_world("cardiac", world), "coding" in SHIFTS[name])
         if name in ("no shift", "population"):
             design = {"kind": "landmark", "dates": ["2014-07-01", "2015-12-01", "2016-07-01"], "horizon_days": 180}
             yield _weights_alone(f"{name}, landmark", with_overrides(study, {"cohort.design": design}), work)

@@ -3,10 +3,11 @@
 import argparse
 import resource
 import time
+from itertools import islice
 
 import torch
 
-from benchmarks.dense import dipole_patients_a_second
+from benchmarks.peers.dense import dipole_epochs
 from benchmarks.planted import planted, shape_of
 from stablerisk.ray_training.backbones import ENCODERS
 from stablerisk.ray_training.loop import Context, Trainer
@@ -21,7 +22,7 @@ def patients_a_second(examples, settings, device):
         started = time.perf_counter()
         trainer.run_epoch(epoch)
         trainer.parameters[0].sum().item()
-    return len(examples) / (time.perf_counter() - started)
+    return len(examples) * trainer.epoch_steps / trainer.pass_steps / (time.perf_counter() - started)
 
 
 def main():
@@ -41,7 +42,8 @@ def main():
         )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         print(f"{backbone:12} {speeds[backbone]:9,.0f} patients/s, process peak so far {peak:.1f} GB")
-    dense = dipole_patients_a_second(examples, 128, options.batch_size, device)
+    _, (seconds, _) = islice(dipole_epochs(examples, 128, options.batch_size, device), 2)
+    dense = len(examples) / seconds
     print(
         f"dense dipole {dense:9,.0f} patients/s"
         + (f"; ours is {speeds['dipole'] / dense:.1f}x" if "dipole" in speeds else "")
