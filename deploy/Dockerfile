@@ -1,5 +1,5 @@
 # One image for the Spark driver and executors, the Ray head and workers, and the scheduled tick.
-#   docker build -f deploy/Dockerfile -t stablerisk:0.1.0 .
+#   docker build -f deploy/Dockerfile -t stablerisk:0.2.0 .
 FROM spark:4.2.0-java17
 USER root
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 python3-pip wget \

@@ -14,7 +14,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: retrain
-              image: stablerisk:0.1.0
+              image: stablerisk:0.2.0
               command: [sh, -c]
               # The same as-of date on a retry, so that a tick that was done is not done again.
               args: ['stablerisk retrain /study/study.yaml --as-of "$(date +%Y-%m-01)" --workspace "$WORKSPACE"']

@@ -6,7 +6,7 @@ metadata:
 spec:
   type: Python
   mode: cluster
-  image: stablerisk:0.1.0
+  image: stablerisk:0.2.0
   sparkVersion: 4.2.0
   mainApplicationFile: local:///opt/stablerisk/entry.py
   arguments: [cohort, /study/study.yaml, --workspace, "s3://your-bucket/workspace"]
