@@ -1,8 +1,9 @@
-"""Each backbone at its defaults on one study's cohort: test AUROC, time, and the process's peak memory."""
+"""Each backbone on one study's cohort, with its `train` settings: test AUROC, time, and the process's peak memory."""
 
 import argparse
 import resource
 import time
+from dataclasses import replace
 from multiprocessing import get_context
 from typing import get_args
 
@@ -14,14 +15,16 @@ from stablerisk.ray_training.loading import load_rows
 from stablerisk.ray_training.loop import Context
 from stablerisk.ray_training.metrics import Scored
 from stablerisk.ray_training.task import Task
-from stablerisk.shared.settings import Backbone, Features, Train
+from stablerisk.shared.settings import Backbone, Features
 
 
-def measure(backbone, inputs):
+def measure(backbone, settings, inputs):
     torch.set_num_threads(1)
     rows, started = load_rows(inputs), time.perf_counter()
     context = Context(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-    task = Task.from_rows(rows, features=Features(), settings=Train(backbone), horizon_days=180, context=context)
+    task = Task.from_rows(
+        rows, features=Features(), settings=replace(settings, backbone=backbone), horizon_days=180, context=context
+    )
     model = task.fit(backbone, task.train, task.valid).model
     found = {}
     for split in ("valid", "test_pre", "test_post"):
@@ -42,4 +45,8 @@ if __name__ == "__main__":
         inputs = pipeline.training_inputs(pipeline.cohort())
     # DeepHit needs follow-up times, which a matched cohort lacks. A process each keeps the peaks apart.
     with get_context("spawn").Pool(maxtasksperchild=1) as pool:
-        pool.starmap(measure, [(backbone, inputs) for backbone in get_args(Backbone) if backbone != "deephit"], 1)
+        pool.starmap(
+            measure,
+            [(backbone, pipeline.study.train, inputs) for backbone in get_args(Backbone) if backbone != "deephit"],
+            1,
+        )

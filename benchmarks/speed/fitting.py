@@ -22,7 +22,7 @@ from stablerisk.ray_training.vocabulary import Vocabulary
 from stablerisk.shared.settings import Train
 
 # The dense model sets the limit: it takes minutes an epoch on the whole cohort.
-TRAIN_ROWS, VALID_ROWS, MOST_EPOCHS = 10_000, 4000, 8
+TRAIN_ROWS, VALID_ROWS, MOST_EPOCHS = 6400, 3000, 8
 
 
 def _task(bench):

@@ -11,7 +11,7 @@ STUDY = {
         "outcome": "heart_failure",
         "design": {"kind": "landmark", "dates": ["2014-07-01", "2015-12-01", "2016-07-01"], "horizon_days": 180},
     },
-    # The same number of passes over the rows at either size.
+    # At most three passes over the rows, so that both sizes do the same work a row.
     "train": {"backbone": "gru", "method": "reweight", "baselines": False, "batch_size": 512, "epochs": 3},
     "features": {},
     "ray.workers": 2,
@@ -40,10 +40,7 @@ def _steps(bench, patients):
 
     with bench.pipeline(bench.claims(patients)[0], STUDY) as opened, current:
         pipeline = replace(opened, progress=on_progress)
-        pipeline.cohort()
-        pipeline.drift()
-        pipeline.outcome_rates()
-        result = results.of_training(pipeline, with_drift=True)
+        result = results.of_training(pipeline, with_drift=False)
     for step, figures in found.items():
         show(f"{patients:,} patients, {step}", figures)
     rows = {f"{split} rows": counts["rows"] for split, counts in result["splits"].items()}
