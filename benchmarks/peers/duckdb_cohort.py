@@ -69,7 +69,7 @@ def build(claims, out):
         QUALIFY row_number() OVER (PARTITION BY SEX, DOBYR, visits, month, label ORDER BY hash(subject_id))
             <= least(count(*) FILTER (label) OVER stratum, count(*) FILTER (NOT label) OVER stratum)
         """).write_parquet(paths["cohort"])
-    return {"rows": db.read_parquet(paths["cohort"]).count("*").fetchone()[0]}
+    return {"rows": db.read_parquet(paths["cohort"]).count("*").fetchall()[0][0]}
 
 
 if __name__ == "__main__":
