@@ -21,7 +21,11 @@ def _acquire(path: UPath, owner: str) -> None:
         try:
             path.fs.pipe_file(path.path, json.dumps({"owner": owner}).encode(), mode="create")
             return
-        except FileExistsError:
+        except OSError as error:
+            # s3fs passes on the store's refusal as a plain OSError.
+            refused = any(code in str(error.__cause__) for code in ("PreconditionFailed", "ConditionalRequestConflict"))
+            if not refused and not isinstance(error, FileExistsError):
+                raise
             if (beat := read_json(path)) != seen:
                 seen, since = beat, time.monotonic()
             elif time.monotonic() - since > EXPIRE_SECONDS:

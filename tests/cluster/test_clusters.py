@@ -31,15 +31,23 @@ WORKSPACE = "s3://bucket/workspace"
 
 
 @pytest.fixture(scope="module")
-def cluster(embedded, tmp_path_factory):
-    folder, secret, token = tmp_path_factory.mktemp("cluster"), secrets.token_hex(12), secrets.token_hex(16)
+def s3(tmp_path_factory):
+    folder, secret = tmp_path_factory.mktemp("cluster"), secrets.token_hex(12)
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         variables = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": secret, "AWS_REGION": "us-east-1"}
-        variables |= {
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ENDPOINT_URL": servers.start_s3(stack, folder, "tester", secret),
-        }
-        variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token, "HOME": str(folder)}
+        variables |= {"AWS_ENDPOINT_URL": servers.start_s3(stack, folder, "tester", secret)}
+        for name, value in (variables | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+            patch.setenv(name, value)
+        storage = s3fs.S3FileSystem()
+        storage.mkdir("bucket")
+        yield folder, secret, storage
+
+
+@pytest.fixture(scope="module")
+def cluster(embedded, s3):
+    (folder, secret, storage), token = s3, secrets.token_hex(16)
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token, "HOME": str(folder)}
         variables |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
         for name, value in (variables | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}).items():
             patch.setenv(name, value)
@@ -47,8 +55,6 @@ def cluster(embedded, tmp_path_factory):
         ray_folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray")))
         address, head = servers.start_ray(stack, ray_folder)
 
-        storage = s3fs.S3FileSystem()
-        storage.mkdir("bucket")
         storage.put(f"{embedded.folder}/claims/", "bucket/claims/", recursive=True)
         study = embedded.study({"ray.workers": 2}, "s3://bucket/claims")
         (folder / "study.yaml").write_text(json.dumps(study.dump()))
@@ -132,7 +138,7 @@ def test_the_embedded_engine_names_the_library_that_it_needs_for_s3(cluster, emb
         assert s3_package() in (ROOT / file).read_text() and f"2.13:{DELTA_VERSION}" in (ROOT / file).read_text()
 
 
-def test_on_s3_one_command_at_a_time_holds_the_workspace_and_one_promotion_stands(cluster):
+def test_on_s3_one_command_at_a_time_holds_the_workspace_and_one_promotion_stands(s3):
     workspace, order = Workspace("s3://bucket/contested"), []
 
     def hold(name):
