@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 # Without a Java 17 or later, one is installed as a Python package.
 JAVA := $(shell java -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || echo ,java)
+export UV_COMPILE_BYTECODE ?= 1
 
 .PHONY: setup demo test test-cluster benchmark lint
 
@@ -11,7 +12,7 @@ setup: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt \
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 		--editable '.[all,dev,s3,mlflow$(JAVA)]'
 	touch $@
 
