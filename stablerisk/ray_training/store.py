@@ -8,18 +8,10 @@ from upath import UPath
 
 from stablerisk.ray_training.group import Group
 from stablerisk.ray_training.loop import Checkpoint
-from stablerisk.shared.storage import write_bytes
+from stablerisk.shared.storage import read_bytes, write_bytes
 from stablerisk.shared.workspace import stage_key
 
 Arrays = dict[str, np.ndarray]
-
-
-def _read(path: UPath) -> bytes | None:
-    path.fs.invalidate_cache()
-    try:
-        return bytes(path.read_bytes())
-    except FileNotFoundError:
-        return None
 
 
 class FileCheckpoint(Checkpoint):
@@ -30,7 +22,7 @@ class FileCheckpoint(Checkpoint):
         return FileCheckpoint(self.path / name)
 
     def load(self) -> bytes | None:
-        return _read(self.path / "state.safetensors")
+        return read_bytes(self.path / "state.safetensors")
 
     def save(self, content: Callable[[], bytes]) -> None:
         write_bytes(self.path / "state.safetensors", content())
@@ -47,7 +39,7 @@ class Cache:
             return compute()
         path = self.folder / f"{key[0]}-{stage_key(self.identity, key)}.safetensors"
         # One worker's view decides, since computing takes them all.
-        if stored := group.gather(_read(path) if group.rank == 0 else None)[0]:
+        if stored := group.gather(read_bytes(path) if group.rank == 0 else None)[0]:
             return safetensors.numpy.load(stored)
         arrays = compute()
         if group.rank == 0:

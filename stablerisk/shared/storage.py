@@ -34,14 +34,20 @@ def write_json(path: UPath, content: Any) -> None:
     write_bytes(path, json.dumps(content, indent=1, default=_plain).encode())
 
 
-def read_json(path: UPath) -> Any:
+def read_bytes(path: UPath) -> bytes | None:
     """The file's content, or None if there is no such file."""
     # Other processes write these files, so a cached listing would be stale.
     path.fs.invalidate_cache()
     try:
-        return json.loads(path.read_bytes())
+        # An opened S3 file is tied to one version, and fails if it is replaced before it is read.
+        return bytes(path.fs.cat_file(path.path))
     except FileNotFoundError:
         return None
+
+
+def read_json(path: UPath) -> Any:
+    content = read_bytes(path)
+    return None if content is None else json.loads(content)
 
 
 def remove(path: UPath) -> None:

@@ -21,6 +21,7 @@ import stablerisk
 from stablerisk.engine_commands import DELTA_VERSION, s3_package
 from stablerisk.service import Overtaken, Service
 from stablerisk.shared import tables
+from stablerisk.shared.storage import read_json, write_json
 from stablerisk.shared.workspace import Workspace
 from stablerisk.spark_jobs.delta import read_table
 from tests.cluster import servers
@@ -155,6 +156,16 @@ def test_on_s3_one_command_at_a_time_holds_the_workspace_and_one_promotion_stand
         ours.record(None, "promoted", "ours", "", "")
         with pytest.raises(Overtaken):
             theirs.record(None, "promoted", "theirs", "", "")
+
+
+def test_on_s3_a_file_can_be_read_while_it_is_being_replaced(s3):
+    path, seen = UPath("s3://bucket/progress.json"), set()
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: [write_json(path, [step] * (step % 7 + 1)) for step in range(100)])
+        while not writing.done():
+            seen.add(tuple(read_json(path) or ()))
+        writing.result()
+    assert len(seen) > 5 and all(len(steps) == steps[0] % 7 + 1 for steps in seen if steps)
 
 
 def test_the_ray_head_wants_its_token_and_no_log_holds_a_credential(cluster, submitted):
