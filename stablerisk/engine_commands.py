@@ -52,7 +52,7 @@ def java_environment(scratch: Path) -> dict[str, str]:
 
 def spark_environment(scratch: Path) -> dict[str, str]:
     _require("pyspark", "spark")
-    return {"PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable), **java_environment(scratch)}
+    return java_environment(scratch)
 
 
 def inside_ray_job() -> bool:

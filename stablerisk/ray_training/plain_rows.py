@@ -1,7 +1,6 @@
 """Rows to score from pandas frames, as the Spark half would have made them."""
 
 from datetime import date
-from decimal import ROUND_HALF_UP, Context
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,7 @@ import pandas as pd
 from stablerisk.ray_training.histories import Histories, Rows
 from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.features import NATIVE, STANDARD_SYSTEMS, VALUE_FORMAT
-
-# Java, and so Spark, rounds a half up where Python's formatting would round it to even.
-_THREE_FIGURES = Context(prec=3, rounding=ROUND_HALF_UP)
+from stablerisk.shared.natives import EVENT_COLUMNS, STANDARD_SYSTEMS, bare, natives_of
 
 
 def _require(frame: pd.DataFrame, name: str, columns: list[str]) -> None:
@@ -31,18 +27,9 @@ def _dates(column: pd.Series) -> pd.Series:
         raise InputError(f"The column {column.name} must hold dates, or text such as 2015-10-01.") from None
 
 
-def _natives(events: pd.DataFrame) -> pd.DataFrame:
-    value, low, high = (events[name].astype(float) for name in ("value", "low", "high"))
-    ranged = value.notna() & (low.notna() | high.notna())
-    binned = value.notna() & ~ranged
+def _as_stored(events: pd.DataFrame) -> pd.Series:
     code = events.code.astype(str).str.strip()
-    rounded = value[binned].map(lambda number: VALUE_FORMAT % _THREE_FIGURES.create_decimal(repr(number)))
-    return events.assign(
-        code=code.mask(events.system.isin(STANDARD_SYSTEMS), code.str.upper().str.replace(r"[. -]", "", regex=True)),
-        unit=events.unit.astype(object).where(binned & events.unit.notna(), ""),
-        level=np.select([~ranged, value < low, value > high], ["", "low", "high"], "normal"),
-        value=rounded.astype(object).reindex(events.index, fill_value=""),
-    )[NATIVE]
+    return code.mask(events.system.isin(STANDARD_SYSTEMS), code.map(bare))
 
 
 def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, kinds: tuple[str, ...]) -> Rows:
@@ -53,17 +40,12 @@ def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, ki
         raise InputError("The subjects frame has more than one row for a subject.")
     if len(events) and pd.api.types.is_numeric_dtype(events.code):
         raise InputError("The column code holds numbers, which lose their leading zeros. Read it as text.")
-    events = events.reindex(columns=["subject_id", "date", *NATIVE, "low", "high"]).reset_index(drop=True)
+    events = events.reindex(columns=["subject_id", "date", *EVENT_COLUMNS]).reset_index(drop=True)
     events = events.assign(subject=ids.get_indexer(_ids(events)), date=_dates(events.date))
     events = events[events.kind.isin(kinds) & events.code.notna() & (events.subject >= 0) & events.date.notna()]
-    natives = _natives(events)
-    entries = pd.DataFrame({"subject": events.subject, "day": (events.date - pd.Timestamp(0)).dt.days})
-    entries = (
-        entries.assign(id=natives.groupby(NATIVE, sort=False).ngroup())
-        .drop_duplicates()
-        .sort_values(["subject", "day"])
-    )
-    codes = natives.drop_duplicates(ignore_index=True)
+    codes, which = natives_of(events.assign(code=_as_stored(events)))
+    entries = pd.DataFrame({"subject": events.subject, "day": (events.date - pd.Timestamp(0)).dt.days, "id": which})
+    entries = entries.drop_duplicates().sort_values(["subject", "day"])
     histories = Histories.from_entries(codes, *(entries[name].to_numpy(np.int32) for name in ("subject", "day", "id")))
 
     people = subjects.reindex(columns=["sex", "birth_date", "race", "marital_status"]).reset_index(drop=True)

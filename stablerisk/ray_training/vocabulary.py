@@ -12,7 +12,8 @@ from stablerisk.ray_training.examples import CENSORED, DEATH, OUTCOME, Examples,
 from stablerisk.ray_training.group import Group
 from stablerisk.ray_training.histories import Histories, Rows
 from stablerisk.shared.crosswalk import Crosswalk
-from stablerisk.shared.features import NATIVE, incidence, names_of
+from stablerisk.shared.features import incidence, names_of
+from stablerisk.shared.natives import NATIVE
 from stablerisk.shared.settings import Features
 
 UNKNOWN = "(unknown code)"

@@ -5,13 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from stablerisk.shared import icd
-
-# What tells one native code from another. `level` is a lab's place in its reference range; without a range, `value`
-# holds its result to three figures, which a model's vocabulary turns into a bin.
-NATIVE = ["kind", "system", "code", "unit", "level", "value"]
-VALUE_FORMAT = "%.2e"
-# Codes of these systems are stored in upper case, without dots, dashes or spaces.
-STANDARD_SYSTEMS = ("icd9cm", "icd10cm", "icd9proc", "icd10pcs", "cpt", "ndc")
+from stablerisk.shared.natives import NATIVE
 
 
 def feature_names(kind: str, system: str, code: str, unit: str, level: str, length: int | None) -> tuple[str, ...]:

@@ -1,9 +1,11 @@
-"""A pass over new files that counts every row and stops on a bad file, before anything is written."""
+"""Counting every row of the new files, and stopping on a bad file before any table changes."""
 
 from collections import Counter
 from typing import Any
 from urllib.parse import unquote
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -11,16 +13,9 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.headers import MAX_LINE
 from stablerisk.shared.source import Source
 from stablerisk.shared.source_files import SourceFile
-from stablerisk.shared.tables import PARTITION
-from stablerisk.spark_jobs.sheet import (
-    DAY_FIRST,
-    EITHER_ORDER,
-    LINE_TOO_LONG,
-    MONTH_FIRST,
-    UNCLOSED_QUOTE,
-    Parsed,
-    Sheet,
-)
+from stablerisk.spark_jobs.blocks.parts import PARTITION
+from stablerisk.spark_jobs.blocks.records import TALLY
+from stablerisk.spark_jobs.sheet import DAY_FIRST, EITHER_ORDER, LINE_TOO_LONG, MONTH_FIRST, UNCLOSED_QUOTE
 
 Tally = dict[str, Any]
 # Fewer dates than this may all fall on the first twelve days of a month by chance.
@@ -28,22 +23,13 @@ _FEW_DATES = 20
 _FEW_ROWS = 10
 
 
-def row_facts(sheet: Sheet, parsed: Parsed) -> DataFrame:
-    month = F.lit(None).cast("date") if parsed.date is None else F.trunc(parsed.date, "month")
-    if sheet.source.format == "meds":
-        month = F.when(parsed.codes[0].kind != "demographic", month)  # type: ignore[arg-type]
-    return sheet.frame.select(
-        PARTITION, sheet.reason().alias("reason"), sheet.date_order().alias("order"), month.alias("month")
-    )
-
-
-def tally(facts: DataFrame, files: list[SourceFile]) -> dict[str, Tally]:
-    """For each file: its rows, and their counts by reason for rejection, by month and by what their dates show."""
-    context = facts.sparkSession.sparkContext
+def _counts(parts: DataFrame, files: list[SourceFile]) -> list[tuple[str, bytes]]:
+    """This is the first use of the parts, so here the files are read."""
+    context = parts.sparkSession.sparkContext
     # Spark would log the text of a line that it cannot parse.
     context.setLogLevel("OFF")
     try:
-        groups = facts.groupBy(facts.columns).count().collect()
+        return [(row[0], row[1]) for row in parts.where(F.col("table") == TALLY).select(PARTITION, "content").collect()]
     except Exception as error:
         message = unquote(str(error))
         broken = next((file for file in files if file.path.rpartition("://")[2] in message), None)
@@ -55,20 +41,26 @@ def tally(facts: DataFrame, files: list[SourceFile]) -> dict[str, Tally]:
         ) from None
     finally:
         context.setLogLevel("WARN")
+
+
+def tally(parts: DataFrame, files: list[SourceFile]) -> dict[str, Tally]:
+    """For each file: its rows, and their counts by reason for rejection, by month and by what their dates show."""
     tallies: dict[str, Tally] = {
         file.id: {"name": file.name, "table": file.layout, "rows": 0}
         | {"rejected": Counter(), "months": Counter(), "orders": Counter()}
         for file in files
     }
-    for file_id, reason, order, month, count in groups:
+    for file_id, content in _counts(parts, files):
         found = tallies[file_id]
-        found["rows"] += count
-        if order:
-            found["orders"][order] += count
-        if reason:
-            found["rejected"][reason] += count
-        elif month:
-            found["months"][f"{month:%Y-%m}"] += count
+        for group in pq.ParquetFile(pa.py_buffer(content)).read().to_pylist():
+            count = group["count_all"]
+            found["rows"] += count
+            if group["order"]:
+                found["orders"][group["order"]] += count
+            if group["reason"]:
+                found["rejected"][group["reason"]] += count
+            elif group["month"]:
+                found["months"][f"{group['month']:%Y-%m}"] += count
     return tallies
 
 

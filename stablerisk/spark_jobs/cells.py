@@ -3,7 +3,8 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-MISSING = ("", "NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", ".", "\\N")
+from stablerisk.spark_jobs.blocks.codes import MISSING
+
 _TIME = r"(?:[ T:,].*)?"
 
 
@@ -75,18 +76,6 @@ def number(text: Column, comma_is_decimal: bool) -> Column:
 
 def unclear_comma(text: Column) -> Column:
     return text.rlike(r"^[-+]?[1-9]\d{0,2},\d{3}$")
-
-
-def icd_system(code: Column, day: Column, icd10_from: Column) -> Column:
-    """For a diagnosis of unstated version. Only E and V codes exist in both versions, and for them the date decides."""
-    first = code.substr(1, 1)
-    is_icd10 = F.when(first.isin("E", "V"), day >= icd10_from).otherwise(first >= "A")
-    return F.when(is_icd10, "icd10cm").otherwise("icd9cm")
-
-
-def procedure_system(code: Column) -> Column:
-    length = F.length(code)
-    return F.when(length <= 4, "icd9proc").when(length == 7, "icd10pcs").otherwise("cpt")
 
 
 def draw(seed: int, purpose: str, identity: Column) -> Column:

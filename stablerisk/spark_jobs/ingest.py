@@ -3,11 +3,12 @@
 from collections import defaultdict
 from functools import reduce
 
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 from upath import UPath
 
-from stablerisk.shared import tables
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.headers import Header, read_header
 from stablerisk.shared.jobs import Job, Summary
@@ -16,18 +17,17 @@ from stablerisk.shared.source import Source
 from stablerisk.shared.source_files import SourceFile
 from stablerisk.shared.storage import read_json, remove, write_json
 from stablerisk.shared.workspace import DONE
-from stablerisk.spark_jobs import audit, quality, records, subjects
-from stablerisk.spark_jobs.delta import read_table, write_table
+from stablerisk.spark_jobs import audit, parsing, quality, subjects
+from stablerisk.spark_jobs.blocks import counts
+from stablerisk.spark_jobs.blocks.parts import PARTS
+from stablerisk.spark_jobs.blocks.records import SCHEMAS
+from stablerisk.spark_jobs.delta import map_table, no_rows, read_table, write_parts, write_table
 from stablerisk.spark_jobs.raw_files import read_files
 from stablerisk.spark_jobs.readers import READERS
 from stablerisk.spark_jobs.sheet import Sheet
 
 _FILES_A_SHEET = 100
 _REFERENCE_TABLES = ("concept",)
-
-
-def _union(frames: list[DataFrame]) -> DataFrame:
-    return reduce(DataFrame.union, frames)
 
 
 def open_sheets(
@@ -55,46 +55,43 @@ def open_sheets(
     return sheets
 
 
+def _parts(
+    spark: SparkSession, source: Source, new: list[SourceFile], every: list[SourceFile], scratch: UPath
+) -> DataFrame:
+    """Kept on disk until every file has passed its checks, so that none is parsed twice."""
+    frames = [
+        parsing.parts_of(sheet, READERS[source.format](sheet), {file.id: file.name for file in group})
+        for sheet, group in open_sheets(spark, source, new, every, scratch)
+    ]
+    return reduce(DataFrame.union, frames or [no_rows(spark, from_arrow_schema(PARTS))]).persist(StorageLevel.DISK_ONLY)
+
+
 def _store(spark: SparkSession, job: Job, files: list[SourceFile], scratch: UPath) -> dict[str, audit.Tally]:
     source, ledger = job.study.source, job.out / "files.json"
     ids = {file.id for file in files}
     kept = {file_id: found for file_id, found in (read_json(ledger) or {}).items() if file_id in ids}
     new = [file for file in files if file.id not in kept and file.layout not in _REFERENCE_TABLES]
 
-    job.progress(f"checking {len(new)} files", 0, 6)
-    sheets = [
-        (sheet, READERS[source.format](sheet), group)
-        for sheet, group in open_sheets(spark, source, new, files, scratch)
-    ]
-    fresh = audit.tally(_union([audit.row_facts(sheet, parsed) for sheet, parsed, _ in sheets]), new) if new else {}
+    job.progress(f"reading {len(new)} files", 0, 6)
+    parts = _parts(spark, source, new, files, scratch)
+    fresh = audit.tally(parts, new)
     tallies = kept | fresh
     audit.check_date_order(tallies, source)
-    rejects: list[DataFrame | None] = [
-        records.rejects(sheet, {file.id: file.name for file in group})
-        for sheet, _, group in sheets
-        if any(fresh[file.id]["rejected"] for file in group)
-    ]
-    parts = {
-        "rejects": rejects,
-        "events": [records.events(sheet, parsed) for sheet, parsed, _ in sheets],
-        "people": [records.people(sheet, parsed) for sheet, parsed, _ in sheets],
-        "enrolment": [records.enrolment(sheet, parsed) for sheet, parsed, _ in sheets],
-    }
-    nothing = spark.range(0).withColumn(tables.PARTITION, F.lit(""))
-    rows = {
-        table: _union([frame for frame in frames if frame is not None] or [records.shaped(nothing, table, {})])
-        for table, frames in parts.items()
-    }
+
+    def parts_for(table: str) -> DataFrame:
+        return parts.where(F.col("table") == table).coalesce(spark.sparkContext.defaultParallelism)
+
     if complaint := audit.too_many_rejects(tallies, source):
-        write_table(rows["rejects"].drop(tables.PARTITION), job.out / "refused")
+        write_parts(parts_for("rejects"), SCHEMAS["rejects"], job.out / "refused")
         raise InputError(f"{complaint} The rows are in the Delta table {job.out / 'refused'}.")
 
     # From here a kill leaves the stage undone, and the ledger claiming no file that may be gone or half stored.
     remove(job.out / DONE)
     write_json(ledger, kept)
-    for step, (table, frame) in enumerate(rows.items(), start=1):
+    for step, (table, schema) in enumerate(SCHEMAS.items(), start=1):
         job.progress(f"storing {table}", step, 6)
-        write_table(frame, job.out / table, keep=sorted(kept))
+        write_parts(parts_for(table), schema, job.out / table, keep=sorted(kept))
+    parts.unpersist()
     write_json(ledger, tallies)
     remove(job.out / "refused")
     return {file_id: found | {"read_now": file_id in fresh} for file_id, found in tallies.items()}
@@ -107,7 +104,10 @@ def run(spark: SparkSession, job: Job) -> Summary:
     finally:
         remove(scratch)
     job.progress("subjects and follow-up", 5, 6)
-    events, people, enrolment = (read_table(spark, job.out / name) for name in ("events", "people", "enrolment"))
-    write_table(subjects.subjects(events, people, enrolment), job.out / "subjects")
+    people, enrolment = (read_table(spark, job.out / name) for name in ("people", "enrolment"))
+    if job.study.source.format == "meds":
+        enrolment = subjects.paired(enrolment)
+    spans = map_table(spark, job.out / "events", ["subject_id", "date", "kind"], counts.spans, counts.SPANS)
+    write_table(subjects.subjects(spans, people, enrolment), job.out / "subjects")
     write_table(subjects.follow_up(enrolment, job.study.source.joined_gap_days), job.out / "follow_up")
     return quality.summarise(spark, job.out, tallies)

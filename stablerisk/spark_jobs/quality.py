@@ -13,29 +13,20 @@ from upath import UPath
 
 from stablerisk.shared import icd
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.features import NATIVE, VALUE_FORMAT
 from stablerisk.shared.jobs import Summary
+from stablerisk.shared.natives import EVENT_COLUMNS, NATIVE
 from stablerisk.spark_jobs.audit import Tally
-from stablerisk.spark_jobs.delta import read_table, write_table
+from stablerisk.spark_jobs.blocks.counts import CODE_COUNTS, code_counts
+from stablerisk.spark_jobs.delta import map_table, read_table, write_table
 
 MAX_EVENTS_A_SUBJECT = 10_000_000
 MAX_DISTINCT_CODES = 3_000_000
 
 
-def native_columns() -> list[Column]:
-    """The columns of `shared.features.NATIVE`, with '' for what an event lacks."""
-    value, low, high = F.col("value"), F.col("low"), F.col("high")
-    ranged = value.isNotNull() & F.coalesce(low, high).isNotNull()
-    level = F.when(ranged, F.when(value < low, "low").when(value > high, "high").otherwise("normal"))
-    binned = value.isNotNull() & ~ranged
-    parts = [F.col("kind"), F.col("system"), F.col("code"), F.when(binned, F.col("unit")), level]
-    parts.append(F.when(binned, F.format_string(VALUE_FORMAT, value)))
-    return [F.coalesce(part, F.lit("")).alias(name) for part, name in zip(parts, NATIVE, strict=True)]
-
-
-def _codes(events: DataFrame) -> pd.DataFrame:
+def _codes(spark: SparkSession, events: UPath) -> pd.DataFrame:
     """Collected, since it grows with the code systems and not with patients."""
-    counted = events.groupBy(*native_columns()).agg(F.count("*").alias("events")).coalesce(1)
+    by_block = map_table(spark, events, EVENT_COLUMNS, code_counts, CODE_COUNTS)
+    counted = by_block.groupBy(NATIVE).agg(F.sum("events").alias("events")).coalesce(1)
     codes = counted.limit(MAX_DISTINCT_CODES + 1).toArrow().to_pandas()
     if len(codes) > MAX_DISTINCT_CODES:
         raise InputError(f"The source has more than {MAX_DISTINCT_CODES:,} distinct codes. Is a code column free text?")
@@ -100,7 +91,7 @@ def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> 
         raise InputError("The source holds no dated event.")
     if most_events > MAX_EVENTS_A_SUBJECT:
         raise InputError(f"One subject has more than {MAX_EVENTS_A_SUBJECT:,} events. Is a placeholder id in use?")
-    codes = _codes(events)
+    codes = _codes(spark, folder / "events")
     write_table(spark.createDataFrame(pa.Table.from_pandas(codes)).coalesce(1), folder / "codes")
     enrolled_until = follow_up.agg(F.max("end")).collect()[0][0]
 

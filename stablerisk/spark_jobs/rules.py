@@ -1,6 +1,5 @@
 """The day on which each subject meets a code set or a lab rule."""
 
-import re
 from functools import reduce
 from typing import Any
 
@@ -8,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from stablerisk.shared.code_sets import PREFIX_SYSTEMS, BySex, CodeSet, LabRule
-from stablerisk.shared.features import STANDARD_SYSTEMS
+from stablerisk.shared.natives import STANDARD_SYSTEMS, bare
 
 
 def any_of(conditions: list[Column]) -> Column:
@@ -25,9 +24,8 @@ def _matches(rule: CodeSet | LabRule) -> Column:
         return (F.col("kind") == "lab") & F.lower(code).isin(*(each.strip().lower() for each in rule.lab))
     conditions = []
     if rule.codes:
-        bare = (re.sub(r"[. -]", "", each).upper() for each in rule.codes)
         conditions.append(F.lower(code).isin(*(each.strip().lower() for each in rule.codes)))
-        conditions.append(F.col("system").isin(*STANDARD_SYSTEMS) & code.isin(*bare))
+        conditions.append(F.col("system").isin(*STANDARD_SYSTEMS) & code.isin(*map(bare, rule.codes)))
     for key, system in PREFIX_SYSTEMS.items():
         prefixes = getattr(rule, key)
         by_length = [

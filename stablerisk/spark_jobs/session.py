@@ -1,6 +1,7 @@
 """The Spark session: embedded on loopback, or the one that spark-submit set up."""
 
 import os
+import sys
 import tempfile
 
 from pyspark.sql import SparkSession
@@ -70,6 +71,7 @@ def _s3() -> dict[str, str]:
 
 def session_for(settings: Spark) -> SparkSession:
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if not submitted:
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
     conf = _s3() | ({} if submitted else _embedded(settings)) | settings.conf | _ALWAYS

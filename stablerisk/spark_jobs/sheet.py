@@ -15,8 +15,6 @@ from stablerisk.shared.source import Source
 from stablerisk.spark_jobs import cells
 from stablerisk.spark_jobs.raw_files import MALFORMED, cell_names
 
-# Stand-ins for a system that each code's own shape or date decides.
-ANY_ICD, ANY_PROCEDURE = "icd", "procedure"
 LINE_TOO_LONG = f"a line of more than {MAX_LINE:,} characters"
 UNCLOSED_QUOTE = "a quote that is not closed"
 DAY_FIRST, MONTH_FIRST, EITHER_ORDER = "day_first", "month_first", "either"

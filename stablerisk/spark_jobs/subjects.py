@@ -10,13 +10,12 @@ def _earliest(column: str) -> Column:
     return F.min(F.when(value.isNotNull(), F.struct(F.col("recorded_on").alias("on"), value.alias("value"))))
 
 
-def subjects(events: DataFrame, people: DataFrame, enrolment: DataFrame) -> DataFrame:
+def subjects(block_spans: DataFrame, people: DataFrame, enrolment: DataFrame) -> DataFrame:
     """Everyone whom any file names. Where records disagree the earliest stands, so a later one changes nothing."""
-    clinical_date = F.when(F.col("kind") != "demographic", F.col("date"))
-    spans = events.groupBy("subject_id").agg(
-        F.min(clinical_date).alias("first_event"),
-        F.max(clinical_date).alias("last_event"),
-        F.count("*").alias("events"),
+    spans = block_spans.groupBy("subject_id").agg(
+        F.min("first_event").alias("first_event"),
+        F.max("last_event").alias("last_event"),
+        F.sum("events").alias("events"),
     )
     described = people.groupBy("subject_id").agg(
         _earliest("sex")["value"].alias("sex"),
@@ -30,6 +29,13 @@ def subjects(events: DataFrame, people: DataFrame, enrolment: DataFrame) -> Data
     )
     enrolled = enrolment.select("subject_id").distinct()
     return described.join(spans, "subject_id", "full").join(enrolled, "subject_id", "full").fillna({"events": 0})
+
+
+def paired(marks: DataFrame) -> DataFrame:
+    """Periods from rows that each give a start or an end. A start lasts until the subject's next end, in any file."""
+    in_order = Window.partitionBy("subject_id").orderBy(F.coalesce("start", "end"), F.col("start").isNull())
+    next_end = F.first("end", ignorenulls=True).over(in_order.rowsBetween(0, Window.unboundedFollowing))
+    return marks.withColumn("end", F.coalesce(next_end, F.lit("9999-12-31").cast("date"))).dropna(subset="start")
 
 
 def follow_up(enrolment: DataFrame, joined_gap_days: int) -> DataFrame:

@@ -3,37 +3,34 @@
 Days count from 1970. A code is a row of the `codes` table, still native, so a change of mapping needs no new tensors.
 """
 
+from functools import partial
+
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from upath import UPath
 
 from stablerisk.shared import tables
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.features import NATIVE, names_of
+from stablerisk.shared.features import names_of
 from stablerisk.shared.jobs import Job, Summary
-from stablerisk.spark_jobs.delta import read_table, write_table
-from stablerisk.spark_jobs.quality import native_columns
+from stablerisk.shared.natives import EVENT_COLUMNS, NATIVE
+from stablerisk.spark_jobs.blocks import sequences
+from stablerisk.spark_jobs.blocks.parts import PARTS
+from stablerisk.spark_jobs.delta import map_table, write_parts, write_table
+
+# A task holds and sorts all the events of its subjects.
+_EVENTS_A_TASK = 2_000_000
 
 
-def sequences(events: DataFrame, codes: DataFrame) -> DataFrame:
-    """subject_id, `visit_days`, and the parallel arrays `days` and `codes`. A code counts once a visit."""
-    ids = F.broadcast(codes.select(F.xxhash64(*NATIVE).alias("native"), "id"))
-    # One long sorts far faster than a struct of day and code.
-    packed = F.shiftleft(F.unix_date("date").cast("long"), 32) + F.col("id")
-    entries = (
-        events.where(F.col("date").isNotNull())
-        .select("subject_id", "date", F.xxhash64(*native_columns()).alias("native"))
-        .join(ids, "native")
-        .groupBy("subject_id")
-        .agg(F.array_distinct(F.sort_array(F.collect_list(packed))).alias("entries"))
-    )
-    unpacked = entries.select(
-        "subject_id",
-        F.transform("entries", lambda entry: F.shiftright(entry, 32).cast("int")).alias("days"),
-        F.transform("entries", lambda entry: entry.bitwiseAND(0xFFFFFFFF).cast("int")).alias("codes"),
-    )
-    return unpacked.withColumn("visit_days", F.array_distinct("days"))
+def sequence_parts(spark: SparkSession, events: UPath, codes: pd.DataFrame) -> DataFrame:
+    """subject_id, the parallel arrays `days` and `codes`, and `visit_days`, for the events that have one of `codes`."""
+    by_subject = partial(sequences.entries, pd.MultiIndex.from_frame(codes[NATIVE]))
+    entries = map_table(spark, events, ["subject_id", "date", *EVENT_COLUMNS], by_subject, sequences.ENTRIES)
+    tasks = int(codes.events.sum()) // _EVENTS_A_TASK + 1
+    return entries.repartition(tasks, "subject_id").mapInArrow(sequences.parts_of, from_arrow_schema(PARTS))
 
 
 def coded_days(*carried: str | Column) -> list[str | Column]:
@@ -79,7 +76,6 @@ def run(spark: SparkSession, job: Job) -> Summary:
         raise InputError(f"The source has no event of features.kinds ({', '.join(kinds)}). It has: {held}.")
     job.progress("writing sequences")
     numbered = spark.createDataFrame(pa.Table.from_pandas(used.assign(id=used.index.astype("int32"))))
-    events = read_table(spark, job.input("data") / "events").where(F.col("kind").isin(*kinds))
     write_table(numbered.coalesce(1), job.out / "codes")
-    write_table(sequences(events, numbered), job.out / "sequences")
+    write_parts(sequence_parts(spark, job.input("data") / "events", used), sequences.SEQUENCES, job.out / "sequences")
     return {"native_codes": len(used), "from": job.args["from"]}

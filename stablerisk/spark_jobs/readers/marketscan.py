@@ -3,14 +3,20 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from stablerisk.spark_jobs.sheet import ANY_ICD, ANY_PROCEDURE, Code, Parsed, Sheet
+from stablerisk.spark_jobs.blocks.codes import ANY_ICD, ANY_PROCEDURE
+from stablerisk.spark_jobs.sheet import Code, Parsed, Sheet
 
 
 def parse(sheet: Sheet) -> Parsed:
     sheet.identify("enrolid")
     codes = _codes(sheet)
-    lab = {"unit": sheet.text("resunit"), "low": sheet.number("reflow"), "high": sheet.number("refhigh")}
-    return Parsed(_date(sheet) if codes else None, codes, lab, _person(sheet), _periods(sheet))
+    return Parsed(_date(sheet) if codes else None, codes, _lab(sheet), _person(sheet), _periods(sheet))
+
+
+def _lab(sheet: Sheet) -> dict[str, Column]:
+    if not sheet.has("loinccd"):
+        return {}
+    return {"unit": sheet.text("resunit"), "low": sheet.number("reflow"), "high": sheet.number("refhigh")}
 
 
 def _codes(sheet: Sheet) -> list[Code]:

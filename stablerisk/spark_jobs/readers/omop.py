@@ -3,8 +3,9 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
+from stablerisk.spark_jobs.blocks.codes import ANY_ICD
 from stablerisk.spark_jobs.readers.vocabularies import system_of
-from stablerisk.spark_jobs.sheet import ANY_ICD, Code, Parsed, Sheet
+from stablerisk.spark_jobs.sheet import Code, Parsed, Sheet
 
 # Table -> (the prefix of its columns, its date column, the kind of its events).
 _CLINICAL = {

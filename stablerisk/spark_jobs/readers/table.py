@@ -6,8 +6,9 @@ from pyspark.sql import functions as F
 
 from stablerisk.shared.layouts import table_maps
 from stablerisk.shared.source import EventsTable, FollowUpTable, SubjectsTable
+from stablerisk.spark_jobs.blocks.codes import ANY_ICD
 from stablerisk.spark_jobs.readers.vocabularies import VOCABULARIES
-from stablerisk.spark_jobs.sheet import ANY_ICD, Code, Parsed, Sheet
+from stablerisk.spark_jobs.sheet import Code, Parsed, Sheet
 
 _SYSTEMS = {"icd9": "icd9cm", "icd10": "icd10cm"} | {name.lower(): facts[0] for name, facts in VOCABULARIES.items()}
 _YES, _NO = ("1", "true", "t", "yes", "y", "x"), ("0", "false", "f", "no", "n")

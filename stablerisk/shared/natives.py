@@ -1,0 +1,61 @@
+"""Native codes: how a source's codes are stored, and what tells one from another."""
+
+import re
+from decimal import ROUND_HALF_UP, Context
+
+import numpy as np
+import pandas as pd
+
+# `level` is a lab's place in its reference range. Without a range, `value` holds its result to three figures, which a
+# model's vocabulary turns into a bin.
+NATIVE = ["kind", "system", "code", "unit", "level", "value"]
+# The columns of an event that decide its native code.
+EVENT_COLUMNS = ["kind", "system", "code", "unit", "value", "low", "high"]
+STANDARD_SYSTEMS = ("icd9cm", "icd10cm", "icd9proc", "icd10pcs", "cpt", "ndc")
+_LEVELS = ["", "low", "high", "normal"]
+_PUNCTUATION = re.compile(r"[. -]")
+_THREE_FIGURES = Context(prec=3, rounding=ROUND_HALF_UP)
+
+
+def bare(code: str) -> str:
+    """A code of one of the standard systems, as it is stored.
+
+    >>> bare("v76.2"), bare("0002-3227-30")
+    ('V762', '0002322730')
+    """
+    return _PUNCTUATION.sub("", code).upper()
+
+
+def distinct_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The distinct rows, and which of them each row is. A missing value equals another."""
+    which = np.zeros(len(frame), np.int64)
+    for _, column in frame.items():
+        places, values = pd.factorize(column, use_na_sentinel=False)
+        if len(values) > 1:
+            which = pd.factorize(which * len(values) + places)[0]
+    examples = np.empty(which.max(initial=-1) + 1, np.int64)
+    examples[which] = np.arange(len(frame))
+    return frame.iloc[examples].reset_index(drop=True), which
+
+
+def _to_three_figures(value: float) -> str:
+    return "" if np.isnan(value) else f"{float(_THREE_FIGURES.create_decimal(repr(value))):.2e}"
+
+
+def natives_of(events: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The events' distinct native codes, with '' for what one lacks, and which of them each event has."""
+    value, low, high = (events[name].to_numpy(float) for name in ("value", "low", "high"))
+    ranged = ~np.isnan(value) & ~(np.isnan(low) & np.isnan(high))
+    binned = ~np.isnan(value) & ~ranged
+    keys = events[NATIVE[:3]].assign(
+        unit=events.unit.where(binned),
+        level=np.select([~ranged, value < low, value > high], [0, 1, 2], 3),
+        # Adding 0 turns -0 into 0.
+        value=np.where(binned, value + 0.0, np.nan),
+    )
+    exact, which = distinct_rows(keys)
+    texts = {name: np.where(exact[name].isna(), "", exact[name].astype(object)) for name in NATIVE[:4]}
+    texts["level"] = np.take(_LEVELS, exact.level)
+    texts["value"] = np.array([_to_three_figures(each) for each in exact.value.tolist()], object)
+    natives, merged = distinct_rows(pd.DataFrame(texts, dtype=object))
+    return natives, merged[which]
