@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 
 def summary(fits: pd.DataFrame, axes: list[str], metrics: Sequence[str]) -> pd.DataFrame:
@@ -35,9 +35,14 @@ def paired(new: np.ndarray, old: np.ndarray) -> dict[str, float]:
         return found
     if not difference.any():
         return found | {"low": 0.0, "high": 0.0, "t_test_p": 1.0, "wilcoxon_p": 1.0}
-    test = stats.ttest_rel(new, old)
+    test = scipy.stats.ttest_rel(new, old)
     low, high = test.confidence_interval()
-    return found | {"low": low, "high": high, "t_test_p": test.pvalue, "wilcoxon_p": stats.wilcoxon(difference).pvalue}
+    return found | {
+        "low": low,
+        "high": high,
+        "t_test_p": test.pvalue,
+        "wilcoxon_p": scipy.stats.wilcoxon(difference).pvalue,
+    }
 
 
 def differences(fits: pd.DataFrame, axes: list[str], contrasted: list[str], metric: str) -> pd.DataFrame:
@@ -54,7 +59,7 @@ def differences(fits: pd.DataFrame, axes: list[str], contrasted: list[str], metr
 def friedman(fits: pd.DataFrame, axes: list[str], contrasted: list[str], metric: str) -> pd.DataFrame:
     """Whether an axis's levels differ at all. It needs three levels and two replicates."""
     return pd.DataFrame(
-        names | dict(zip(("statistic", "p"), stats.friedmanchisquare(*block.to_numpy().T), strict=True))
+        names | dict(zip(("statistic", "p"), scipy.stats.friedmanchisquare(*block.to_numpy().T), strict=True))
         for names, block in _blocks(fits, axes, contrasted, metric)
         if block.shape[1] > 2 and len(block) > 1 and block.std(axis=1).any()
     )

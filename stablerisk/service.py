@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 import pyarrow as pa
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import CommitProperties
 from upath import UPath
@@ -21,11 +21,15 @@ class Overtaken(Exception):
     """Another command changed the history after this one read it."""
 
 
+def _entries(table: DeltaTable) -> list[dict[str, Any]]:
+    return list(table.to_pyarrow_dataset().to_table().to_pylist())
+
+
 class Service:
     def __init__(self, workspace: Workspace, name: str) -> None:
         self.workspace, self.path = workspace, workspace.folder("service", digest(name))
         self._table = tables.open_table(self.path) if tables.exists(self.path) else None
-        self.entries: list[dict[str, Any]] = self._table.to_pyarrow_table().to_pylist() if self._table else []
+        self.entries: list[dict[str, Any]] = _entries(self._table) if self._table else []
 
     def model_folder(self, version: str) -> UPath:
         return self.workspace.folder("tick", version) / "model"
@@ -64,7 +68,7 @@ class Service:
         self._table, self.entries = tables.open_table(self.path) if self._table is None else self._table, entries
 
     def _read_again(self) -> list[dict[str, Any]]:
-        return list(tables.open_table(self.path).to_pyarrow_table().to_pylist()) if tables.exists(self.path) else []
+        return _entries(tables.open_table(self.path)) if tables.exists(self.path) else []
 
     def roll_back(self) -> None:
         lineage = self.lineage()

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
-from ray.tune.search.optuna import OptunaSearch
 
 from stablerisk.ray_training import experiment, ray_runtime
 from stablerisk.ray_training.learners.logistic import log_loss
@@ -106,6 +105,9 @@ def _records(job: Job, *folders: str) -> list[dict[str, Any]]:
 
 
 def run(job: Job) -> Summary:
+    # Every other Ray stage would wait for Optuna to load.
+    from ray.tune.search.optuna import OptunaSearch
+
     study, total = job.study, (job.study.tune or Tune()).trials
     space, earlier = search_space(study), _records(job, "trials", "stopped")
     domains = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 _HORIZON_YEARS, _YEARLY_HAZARD, _YEARLY_LOSS = 10, 0.01, 0.08
 
@@ -18,7 +18,7 @@ def rejection_rate(outcome_ratio: float, censoring_ratio: float, runs: int = 200
     cells = np.array([(label & group).sum(axis=1) for label in (positive, negative) for group in (exposed, ~exposed)])
     # The Wald test of a logistic regression on one binary covariate.
     z = np.log(cells[0] * cells[3] / (cells[1] * cells[2])) / np.sqrt((1 / cells).sum(axis=0))
-    return float((np.abs(z) > stats.norm.isf(0.025)).mean())
+    return float((np.abs(z) > scipy.stats.norm.isf(0.025)).mean())
 
 
 def table() -> pd.DataFrame:
