@@ -12,7 +12,6 @@ NATIVE = ["kind", "system", "code", "unit", "level", "value"]
 # The columns of an event that decide its native code.
 EVENT_COLUMNS = ["kind", "system", "code", "unit", "value", "low", "high"]
 STANDARD_SYSTEMS = ("icd9cm", "icd10cm", "icd9proc", "icd10pcs", "cpt", "ndc")
-_LEVELS = ["", "low", "high", "normal"]
 _PUNCTUATION = re.compile(r"[. -]")
 _THREE_FIGURES = Context(prec=3, rounding=ROUND_HALF_UP)
 
@@ -28,11 +27,16 @@ def bare(code: str) -> str:
 
 def distinct_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """The distinct rows, and which of them each row is. A missing value equals another."""
-    which = np.zeros(len(frame), np.int64)
+    which, bound = np.zeros(len(frame), np.int64), 1
     for _, column in frame.items():
-        places, values = pd.factorize(column, use_na_sentinel=False)
-        if len(values) > 1:
-            which = pd.factorize(which * len(values) + places)[0]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            places, values = column.cat.codes.to_numpy(), column.cat.categories
+        else:
+            places, values = pd.factorize(column)
+        if bound * (len(values) + 1) > np.iinfo(np.int64).max:
+            which, bound = pd.factorize(which)[0], len(frame)
+        which, bound = which * (len(values) + 1) + places + 1, bound * (len(values) + 1)
+    which = pd.factorize(which)[0]
     examples = np.empty(which.max(initial=-1) + 1, np.int64)
     examples[which] = np.arange(len(frame))
     return frame.iloc[examples].reset_index(drop=True), which
@@ -47,15 +51,15 @@ def natives_of(events: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     value, low, high = (events[name].to_numpy(float) for name in ("value", "low", "high"))
     ranged = ~np.isnan(value) & ~(np.isnan(low) & np.isnan(high))
     binned = ~np.isnan(value) & ~ranged
+    level = np.select([~ranged, value < low, value > high], [np.int8(n) for n in range(3)], np.int8(3))
     keys = events[NATIVE[:3]].assign(
         unit=events.unit.where(binned),
-        level=np.select([~ranged, value < low, value > high], [0, 1, 2], 3),
+        level=pd.Categorical.from_codes(level, ["", "low", "high", "normal"]),
         # Adding 0 turns -0 into 0.
         value=np.where(binned, value + 0.0, np.nan),
     )
     exact, which = distinct_rows(keys)
-    texts = {name: np.where(exact[name].isna(), "", exact[name].astype(object)) for name in NATIVE[:4]}
-    texts["level"] = np.take(_LEVELS, exact.level)
+    texts = {name: np.where(exact[name].isna(), "", exact[name].astype(object)) for name in NATIVE[:-1]}
     texts["value"] = np.array([_to_three_figures(each) for each in exact.value.tolist()], object)
     natives, merged = distinct_rows(pd.DataFrame(texts, dtype=object))
     return natives, merged[which]

@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from urllib.parse import unquote
 
 import pandas as pd
@@ -61,15 +61,17 @@ def write_part(folder: UPath, name: str, part: pa.Table) -> None:
         pq.write_table(part, file)
 
 
-def commit(table: UPath, folder: UPath, schema: Schema, keep: Sequence[str] | None = None) -> None:
-    """Make the Parquet files under `folder` the table's content, in one commit.
+def commit(
+    table: UPath, folder: UPath, schema: Schema, keep: Sequence[str] | None = None, names: Container[str] | None = None
+) -> None:
+    """Make the Parquet files under `folder`, or those of them in `names`, the table's content, in one commit.
 
     With `keep`, the table is partitioned by source file, and the rows of those files stay.
     """
     folder.fs.invalidate_cache()
     actions = []
     for path, info in folder.fs.find(folder.path, detail=True).items():
-        if path.endswith(".parquet"):
+        if path.endswith(".parquet") and (names is None or path.rpartition("/")[2] in names):
             relative = path[len(table.path) + 1 :]
             partitions = dict(step.split("=") for step in relative.split("/") if "=" in step)
             actions.append(AddAction(relative, info["size"], partitions, int(time.time() * 1000), True, "{}"))

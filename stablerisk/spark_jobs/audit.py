@@ -15,17 +15,20 @@ from stablerisk.shared.source import Source
 from stablerisk.shared.source_files import SourceFile
 from stablerisk.spark_jobs.blocks.parts import PARTITION
 from stablerisk.spark_jobs.blocks.records import TALLY
-from stablerisk.spark_jobs.sheet import DAY_FIRST, EITHER_ORDER, LINE_TOO_LONG, MONTH_FIRST, UNCLOSED_QUOTE
+from stablerisk.spark_jobs.sheet import DAY_FIRST, EITHER_ORDER, LINE_TOO_LONG, MONTH_FIRST, ORDERS, UNCLOSED_QUOTE
 
 Tally = dict[str, Any]
 # Fewer dates than this may all fall on the first twelve days of a month by chance.
 _FEW_DATES = 20
 _FEW_ROWS = 10
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 
 
 def _counts(parts: DataFrame, files: list[SourceFile]) -> list[tuple[str, bytes]]:
     """This is the first use of the parts, so here the files are read."""
-    context = parts.sparkSession.sparkContext
+    context, conf = parts.sparkSession.sparkContext, parts.sparkSession.conf
+    # Spark would weigh its batch after every row, which takes a seventh of the pass. A count of rows bounds it instead.
+    conf.set(_BATCH_BYTES, str(2**31 - 1))
     # Spark would log the text of a line that it cannot parse.
     context.setLogLevel("OFF")
     try:
@@ -41,6 +44,7 @@ def _counts(parts: DataFrame, files: list[SourceFile]) -> list[tuple[str, bytes]
         ) from None
     finally:
         context.setLogLevel("WARN")
+        conf.unset(_BATCH_BYTES)
 
 
 def tally(parts: DataFrame, files: list[SourceFile]) -> dict[str, Tally]:
@@ -55,8 +59,8 @@ def tally(parts: DataFrame, files: list[SourceFile]) -> dict[str, Tally]:
         for group in pq.ParquetFile(pa.py_buffer(content)).read().to_pylist():
             count = group["count_all"]
             found["rows"] += count
-            if group["order"]:
-                found["orders"][group["order"]] += count
+            if group["order"] is not None:
+                found["orders"][ORDERS[group["order"]]] += count
             if group["reason"]:
                 found["rejected"][group["reason"]] += count
             elif group["month"]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 WINDOW_MONTHS = 3
 MIN_MONTHS = 12
@@ -41,13 +41,13 @@ class Scan:
         self.monthly, counts = monthly, monthly.to_numpy(float)
         z = pd.DataFrame([share_z(*_windows(counts, month)) for month in range(1, len(counts))], monthly.index[1:])
         # A code with a trend or a season moves every month, so each code is measured by its own usual step.
-        self.z = z / (z.fillna(0).abs().quantile(0.75) / stats.halfnorm.ppf(0.75)).clip(lower=1)
+        self.z = z / (z.fillna(0).abs().quantile(0.75) / scipy.stats.halfnorm.ppf(0.75)).clip(lower=1)
         self.steps = (self.z**2).mean(axis=1).fillna(1.0).clip(lower=1e-6)
         self.dispersion = max(float(self.steps.median()), 1.0)
         logs = np.log(self.steps)
         # A mean of k squared z scores varies at least this much by chance.
         by_chance = np.sqrt(2 / self.z.notna().sum(axis=1).clip(lower=1))
-        spread = np.maximum(stats.median_abs_deviation(logs, scale="normal"), by_chance)
+        spread = np.maximum(scipy.stats.median_abs_deviation(logs, scale="normal"), by_chance)
         self.scores = (logs - max(logs.median(), np.log(0.5))) / spread
 
     def _recurs_yearly(self, month: pd.Period) -> bool:
@@ -68,7 +68,7 @@ class Scan:
         before, after = _windows(self.monthly.to_numpy(float), self.monthly.index.get_loc(month))
         z = self.z.loc[month].to_numpy() / np.sqrt(self.dispersion)
         table = pd.DataFrame({"feature": self.monthly.columns, "before": before, "after": after, "z": z}).dropna()
-        table["q"] = stats.false_discovery_control(2 * stats.norm.sf(table.z.abs()))
+        table["q"] = scipy.stats.false_discovery_control(2 * scipy.stats.norm.sf(table.z.abs()))
         table["ratio"] = (table.after + 0.5) / (table.before + 0.5) * before.sum() / after.sum()
         kinds = [table.ratio < 0.05, table.ratio < 1, table.ratio <= 20]
         table["change"] = np.select(kinds, ["vanished", "fell", "rose"], "appeared")

@@ -76,15 +76,15 @@ def _split_counts(cohort: DataFrame) -> dict[str, dict[str, int]]:
 
 def run(spark: SparkSession, job: Job) -> Summary:
     study, purpose = job.study, job.args["purpose"]
-    events, subjects, follow_up = (
-        read_table(spark, job.input("data") / name) for name in ("events", "subjects", "follow_up")
+    events, codes, subjects, follow_up = (
+        read_table(spark, job.input("data") / name) for name in ("events", "codes", "subjects", "follow_up")
     )
     sequences = read_table(spark, job.input("tensors") / "sequences")
     job.progress("applying the cohort rules", 0, 3)
     if purpose == "study" and job.args["as_of"]:
         known = as_known_on(date.fromisoformat(job.args["as_of"]), events, subjects, follow_up, sequences)
         events, subjects, follow_up, sequences = known
-    frame = timeline_frame(study.cohort, events, subjects, follow_up, sequences)
+    frame = timeline_frame(study.cohort, events, codes, subjects, follow_up, sequences)
     data_start, data_end = (date.fromisoformat(job.args[name]) for name in ("data_start", "data_end"))
     timelines = Timelines(frame, job.args["has_enrolment"], data_start, data_end)
     if purpose == "study":

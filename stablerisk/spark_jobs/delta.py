@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import pyarrow as pa
@@ -55,17 +56,22 @@ def map_table(
     return contents.mapInArrow(partial(parts.map_blocks, function, columns), from_arrow_schema(schema))
 
 
-def _commit(table: UPath, schema: StructType, keep: Sequence[str] | None, write: Callable[[str], object]) -> None:
+def _commit(
+    table: UPath, schema: StructType, keep: Sequence[str] | None, write: Callable[[str], set[str] | None]
+) -> None:
+    """`write` fills a new folder. If it names files, only those count."""
     folder = tables.new_part_folder(table)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write(str(folder))
+        names = write(str(folder))
     except BaseException:
-        remove(folder)
+        # Another task may still be writing there.
+        with suppress(OSError):
+            remove(folder)
         raise
     # Spark reads every Parquet column as nullable, whatever it inferred when writing.
     nullable = re.sub(r'("nullable"|"containsNull"|"valueContainsNull"):false', r"\1:true", schema.json())
-    tables.commit(table, folder, Schema.from_json(nullable), keep)
+    tables.commit(table, folder, Schema.from_json(nullable), keep, names)
 
 
 def write_table(frame: DataFrame, table: UPath, keep: Sequence[str] | None = None) -> None:
@@ -86,7 +92,8 @@ def write_parts(frame: DataFrame, schema: pa.Schema, table: UPath, keep: Sequenc
         write_table(rows, table, keep)
         return
 
-    def save(folder: str) -> None:
-        frame.mapInArrow(partial(parts.save, folder, keep is not None), frame.schema).collect()
+    def save(folder: str) -> set[str]:
+        saved = frame.mapInArrow(partial(parts.save, folder, keep is not None), "name string")
+        return {row["name"] for row in saved.collect()}
 
     _commit(table, rows.schema, keep, save)

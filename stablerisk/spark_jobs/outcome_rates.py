@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import scipy
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
-from scipy import stats
 
 from stablerisk.shared.jobs import Job, Summary
 from stablerisk.spark_jobs.delta import read_table
@@ -30,7 +30,7 @@ def clearest_step(sums: pd.DataFrame, days_apart: int) -> Summary | None:
         sides = [sums.loc[days].sum() for days in (apart[:cut], apart[cut:])]
         if min(side.events for side in sides) >= _FEWEST_EVENTS:
             (before, old_variance), (after, new_variance) = map(_rate, sides)
-            p = 2 * stats.norm.sf(abs(after - before) / np.sqrt(old_variance + new_variance)) * (len(apart) - 1)
+            p = 2 * scipy.stats.norm.sf(abs(after - before) / np.sqrt(old_variance + new_variance)) * (len(apart) - 1)
             steps.append({"date": apart[cut], "before": before, "after": after, "p": p})
     return min((step for step in steps if step["p"] < FALSE_ALARM_RATE), key=lambda step: step["p"], default=None)
 

@@ -62,9 +62,13 @@ def _chain(rule: CodeSet | LabRule, matched_on: Column) -> tuple[Column, Column]
     return F.when(F.size(chain) == rule.count, chain[0]), F.get(chain, rule.count - 1)
 
 
-def rule_dates(events: DataFrame, subjects: DataFrame, rules: dict[str, CodeSet | LabRule]) -> DataFrame:
+def rule_dates(
+    events: DataFrame, codes: DataFrame, subjects: DataFrame, rules: dict[str, CodeSet | LabRule]
+) -> DataFrame:
     """A column for each rule with the day it is met, and `<name>_began` with the day of its first match."""
-    relevant = events.where(any_of([_matches(rule) for rule in rules.values()]))
+    # Looking an event's code up is far cheaper than trying every prefix on it.
+    named = codes.where(any_of([_matches(rule) for rule in rules.values()])).select("code")
+    relevant = events.join(F.broadcast(named), "code", "semi")
     if any(isinstance(rule, LabRule) for rule in rules.values()):
         relevant = relevant.join(subjects.select("subject_id", "sex"), "subject_id")
     columns = []

@@ -18,19 +18,21 @@ _ALWAYS = {
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.icu.caseMappings.enabled": "false",
-    # The JIT will not compile a longer method, and a wide claims table would generate one.
-    "spark.sql.codegen.hugeMethodLimit": "8000",
+    # So many of the longest lines still fit one Arrow array.
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
     "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",
     "spark.sql.maxConcurrentOutputFileWriters": "16",
     "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.execution.arrow.pyspark.enabled": "true",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
+# A cluster's JIT will not compile a longer method, and a wide claims table would generate one.
+_SUBMITTED = {"spark.sql.codegen.hugeMethodLimit": "8000"}
 # At its usual thresholds, the optimising compiler keeps a core busy with Spark's planner while the row loops wait.
 JAVA_OPTIONS = (
     "-XX:+UseParallelGC -XX:-UsePerfData -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote "
     "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=12000 -XX:Tier4CompileThreshold=300000 "
-    "-XX:Tier4BackEdgeThreshold=200000 -XX:InitialRAMPercentage=6"
+    "-XX:Tier4BackEdgeThreshold=200000 -XX:InitialRAMPercentage=6 -XX:-DontCompileHugeMethods"
 )
 
 
@@ -43,7 +45,10 @@ def _embedded(settings: Spark) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.memory": settings.memory,
-        "spark.driver.extraJavaOptions": f"{JAVA_OPTIONS} -Djava.io.tmpdir={tempfile.gettempdir()}",
+        "spark.driver.defaultJavaOptions": f"{JAVA_OPTIONS} -Djava.io.tmpdir={tempfile.gettempdir()}",
+        "spark.sql.codegen.hugeMethodLimit": "20000",
+        # A file in the user's folder must not stand in for a module.
+        "spark.executorEnv.PYTHONSAFEPATH": "1",
         "spark.sql.shuffle.partitions": str(8 * cores),
         "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
         # Past its default of 128 subjects, a task would sort all of its events before collecting them.
@@ -74,7 +79,7 @@ def session_for(settings: Spark) -> SparkSession:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if not submitted:
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
-    conf = _s3() | ({} if submitted else _embedded(settings)) | settings.conf | _ALWAYS
+    conf = _s3() | (_SUBMITTED if submitted else _embedded(settings)) | settings.conf | _ALWAYS
     active = SparkSession.getActiveSession()
     if active is None:
         return SparkSession.builder.appName("stablerisk").config(map=dict(conf)).getOrCreate()

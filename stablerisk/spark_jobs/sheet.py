@@ -17,7 +17,8 @@ from stablerisk.spark_jobs.raw_files import MALFORMED, cell_names
 
 LINE_TOO_LONG = f"a line of more than {MAX_LINE:,} characters"
 UNCLOSED_QUOTE = "a quote that is not closed"
-DAY_FIRST, MONTH_FIRST, EITHER_ORDER = "day_first", "month_first", "either"
+# Of a row's dates, the one that comes last in this list speaks for all.
+ORDERS = EITHER_ORDER, MONTH_FIRST, DAY_FIRST = "either", "month_first", "day_first"
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Sheet:
             exact = 2**53 if isinstance(self._types[name], DoubleType) else 2**24
             whole = (cell == F.floor(cell)) & (F.abs(cell) < exact)
             return F.when(whole, cell.cast("long").cast("string")).when(~F.isnan(cell), cell.cast("string"))
-        return F.nullif(F.trim(cell.cast("string")), F.lit(""))
+        return F.nullif(F.trim(F.make_valid_utf8(cell.cast("string"))), F.lit(""))
 
     def word(self, column: str | None) -> Column:
         """An id or a category: blank however missing values are spelled, and `1.0` is `1`."""
@@ -152,9 +153,9 @@ class Sheet:
         day = self.derive(day)
         self.reject(day.isNull() & cells.present(text).isNotNull(), f"{column.upper()} is not a date")
         self._date_orders.append(
-            F.when(F.day(numeric) > 12, MONTH_FIRST)
-            .when(F.day(numeric) != F.month(numeric), EITHER_ORDER)
-            .when(day.isNull() & cells.only_day_first(text), DAY_FIRST)
+            F.when(F.day(numeric) > 12, ORDERS.index(MONTH_FIRST))
+            .when(F.day(numeric) != F.month(numeric), ORDERS.index(EITHER_ORDER))
+            .when(day.isNull() & cells.only_day_first(text), ORDERS.index(DAY_FIRST))
         )
         return day
 
@@ -218,10 +219,8 @@ class Sheet:
         return chain
 
     def date_order(self) -> Column:
-        """What each row's dates show about the order of day and month."""
-        orders = F.array(*self._date_orders, F.lit(None).cast("string"))
-        shows = {order: F.array_contains(orders, order) for order in (DAY_FIRST, MONTH_FIRST, EITHER_ORDER)}
-        return F.coalesce(*(F.when(shown, order) for order, shown in shows.items()))
+        """What each row's dates show about the order of day and month, as a place in `ORDERS`."""
+        return F.greatest(*self._date_orders, *[F.lit(None).cast("int")] * 2)
 
     def as_text(self) -> Column:
         cells_as_text = [F.coalesce(F.col(name).cast("string"), F.lit("")) for name in cell_names(self.header)]

@@ -34,10 +34,10 @@ def _named_rules(cohort: Cohort) -> dict[str, CodeSet | LabRule]:
 
 
 def timeline_frame(
-    cohort: Cohort, events: DataFrame, subjects: DataFrame, follow_up: DataFrame, sequences: DataFrame
+    cohort: Cohort, events: DataFrame, codes: DataFrame, subjects: DataFrame, follow_up: DataFrame, sequences: DataFrame
 ) -> DataFrame:
     frame = subjects.join(sequences.select("subject_id", "visit_days"), "subject_id", "left")
-    frame = frame.join(rule_dates(events, subjects, _named_rules(cohort)), "subject_id", "left")
+    frame = frame.join(rule_dates(events, codes, subjects, _named_rules(cohort)), "subject_id", "left")
     spells = follow_up.groupBy("subject_id").agg(F.collect_list(F.struct("start", "end", "gaps")).alias("spells"))
     frame = frame.join(spells, "subject_id", "left")
     return frame.withColumn("visit_days", F.coalesce("visit_days", F.array().cast("array<int>")))

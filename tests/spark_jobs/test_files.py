@@ -137,7 +137,9 @@ def test_rejects_stays_and_day_first_dates(engines, tmp_path, monkeypatch):
     files = {
         "outpat.csv": GOOD
         + GOOD.removeprefix(HEADER)
-        + ",2014-03-25,4280\n7,2014-03-25\n1.23457E+11,2014-03-25,4280\n8,01/02/2014,\n",
+        + ",2014-03-25,4280\n7,2014-03-25\n1.23457E+11,2014-03-25,4280\n8,01/02/2014,\n"
+        + "9,0000-01-01,4280\n",
+        "drug.parquet": parquet(pd.DataFrame({"ENROLID": ["4"], "SVCDATE": ["2014-01-01"], "NDCNUM": [b"caf\xe9"]})),
         "inpat.csv": "ENROLID,ADMDATE,DISDATE,DAYS,PDX\n"
         "1,2014-01-01,2014-01-10,,2765\n2,2014-01-01,,3,XYZ\n3,2014-01-01,,,99999\n",
     }
@@ -146,6 +148,7 @@ def test_rejects_stays_and_day_first_dates(engines, tmp_path, monkeypatch):
     assert read(found["rejects"]).groupby("file").reason.agg(sorted)["outpat.csv"] == [
         "ENROLID is empty",
         "ENROLID was rounded to scientific notation",
+        "SVCDATE is not a likely date",
         "the row does not have the header's number of fields",
     ]
     events = read(found["events"]).set_index("subject_id")
@@ -155,6 +158,7 @@ def test_rejects_stays_and_day_first_dates(engines, tmp_path, monkeypatch):
         "2014-01-01",
         "2014-02-01",
     ]
+    assert events.code["4"] == "CAF\ufffd"
     assert found["quality"]["icd9_by_rule"] == {"exact": 600, "short": 1, "unmapped": 1}
 
     monkeypatch.setattr("stablerisk.spark_jobs.quality.MAX_EVENTS_A_SUBJECT", 1)

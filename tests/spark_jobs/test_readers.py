@@ -80,7 +80,7 @@ def test_only_a_value_past_the_threshold_is_abnormal(spark):
         rows, "subject_id string, date date, kind string, system string, code string, value double"
     )
     rule = LabRule(lab=["1742-6"], above={"male": 40, "female": 31})
-    found = rule_dates(events, events.selectExpr("subject_id", "'M' AS sex"), {"met": rule})
+    found = rule_dates(events, events, events.selectExpr("subject_id", "'M' AS sex"), {"met": rule})
     assert [row.subject_id for row in found.dropna().collect()] == ["41.0"]
 
 

@@ -22,7 +22,7 @@ def stored_code(kind: str, system: str | None, text: str | None, in_icd10_era: b
     >>> stored_code("diagnosis", ANY_ICD, " v76.2", False), stored_code("lab", "local", "NA", False)
     (('diagnosis', 'icd9cm', 'V762'), ('lab', 'local', 'NA'))
     """
-    code = (text or "").strip()
+    code = (text or "").replace("\0", "").strip()
     # `NA` is a missing ICD code, but may be sodium in a local system.
     if not code or (code in _BLANK and (system in _STANDARD or system in ("loinc", None))):
         return None
@@ -64,4 +64,6 @@ def events(rows: pa.Table, slots: int, icd10_from: date) -> pa.Table:
         columns[name] = pa.array(texts, pa.string()).dictionary_encode().take(numbers)
     values = [rows[f"value{each}"].combine_chunks() for each in range(slots)] or [pa.nulls(len(rows), pa.float64())]
     columns["value"] = pa.concat_arrays(values).take(slot * len(rows) + row)
-    return pa.table(columns | {name: rows[name].take(row) for name in ("unit", "low", "high")})
+    # Padding would make two units of one, and pandas' hashing stops at it.
+    columns["unit"] = pc.replace_substring(rows["unit"], "\0", "").combine_chunks().dictionary_encode().take(row)
+    return pa.table(columns | {name: rows[name].take(row) for name in ("low", "high")})

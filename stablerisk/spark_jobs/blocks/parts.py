@@ -21,12 +21,14 @@ def as_part(table: str, file_id: str | None, rows: pa.Table) -> pa.RecordBatch:
 
 
 def save(folder: str, partitioned: bool, batches: Batches) -> Batches:
+    """Gives the files' names, so that those of an attempt that failed are left out."""
     for batch in batches:
         for file_id, content in zip(batch[PARTITION].to_pylist(), batch["content"], strict=True):
             place = UPath(folder) / f"{PARTITION}={file_id}" if partitioned else UPath(folder)
+            name = f"{uuid.uuid4().hex}.parquet"
             place.mkdir(parents=True, exist_ok=True)
-            (place / f"{uuid.uuid4().hex}.parquet").write_bytes(content.as_py())
-    yield from ()
+            (place / name).write_bytes(content.as_py())
+            yield pa.record_batch({"name": [name]})
 
 
 def unpack(batches: Batches) -> Batches:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -57,18 +58,24 @@ def _blocks(batches: Batches) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(held)
 
 
+def _repeated(value: pa.Scalar, times: int) -> pa.Array:
+    if value.type == _TEXT and value.is_valid:
+        return pa.DictionaryArray.from_arrays(np.zeros(times, np.int32), [value.as_py()])
+    return pa.repeat(value, times)
+
+
 def _whole(rows: pa.Table, shape: Shape) -> pa.Table:
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     columns |= {name: columns[other] for name, other in shape.copies.items()}
-    repeated = {value: pa.repeat(value, len(rows)) for value in set(shape.constants.values())}
+    repeated = {value: _repeated(value, len(rows)) for value in set(shape.constants.values())}
     return pa.table(columns | {name: repeated[value] for name, value in shape.constants.items()})
 
 
 def _tally(rows: pa.Table, shape: Shape) -> pa.Table:
-    day = rows["date"]
+    day = pc.if_else(rows["reason"].is_null(), rows["date"], None)
     # A birth or the end of an enrolment is no sign of when the source has claims.
     if shape.code_slots:
-        day = pc.if_else(pc.equal(rows["kind0"], "demographic"), None, day)
+        day = pc.if_else(pc.is_in(rows["kind0"], pa.array(["demographic"])), None, day)
     facts = rows.select(["reason", "order"]).append_column("month", pc.floor_temporal(day, unit="month"))
     return facts.group_by(facts.column_names).aggregate([([], "count_all")])
 
@@ -108,8 +115,9 @@ def _tables(rows: pa.Table, file_name: str, shape: Shape) -> Iterator[tuple[str,
 
 def parts_of(shape: Shape, batches: Batches) -> Batches:
     for block in _blocks(batches):
-        for file_id in block[PARTITION].unique().to_pylist():
-            rows = _whole(block.filter(pc.equal(block[PARTITION], file_id)), shape)
-            for table, found in _tables(rows, shape.file_names[file_id], shape):
+        file_ids = block[PARTITION].unique().to_pylist()
+        for file_id in file_ids:
+            rows = block.filter(pc.equal(block[PARTITION], file_id)) if len(file_ids) > 1 else block
+            for table, found in _tables(_whole(rows.combine_chunks(), shape), shape.file_names[file_id], shape):
                 if len(found):
                     yield as_part(table, file_id, found)

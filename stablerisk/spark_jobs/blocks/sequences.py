@@ -56,5 +56,5 @@ def sequences(held: pa.Table) -> pa.Table:
 
 def parts_of(batches: Batches) -> Batches:
     """For a partition that holds all the entries of its subjects."""
-    if held := list(batches):
+    if held := [batch for batch in batches if len(batch)]:
         yield as_part("sequences", None, sequences(pa.Table.from_batches(held)))

@@ -46,6 +46,7 @@ def _date(sheet: Sheet) -> Column:
     through = sheet.date("tsvcdat" if sheet.layout != "outpatient" else None)
     day = sheet.derive(F.coalesce(sheet.date("disdate"), stayed_until, through, served, admitted))
     sheet.reject(day.isNull(), "the claim has no date")
+    sheet.reject(F.year(stayed_until) > 2299, "DAYS is not a likely length of stay")
     sheet.reject(day < admitted, "the stay ends before it starts")
     return day
 
