@@ -29,9 +29,10 @@ def engines(tmp_path_factory):
         yield kept
 
 
-@pytest.fixture
-def on_ray(engines, monkeypatch):
-    monkeypatch.setattr(engines, "real_ray", True)
+@pytest.fixture(scope="session")
+def brief_java():
+    """The environment for a Spark that ends before its optimising compiler could pay for itself."""
+    return {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Engines for tests: Spark stages run in this process, and so does training unless a test asks for Ray."""
+"""Engines for tests: Spark stages and single fits run in this process; searches, grids and scoring go to Ray."""
 
 from stablerisk.engines import Engines
 from stablerisk.shared.jobs import execute
@@ -20,15 +20,13 @@ def _without_ray(job):
 
 
 class InProcessEngines(Engines):
-    real_ray = False
-
     def __init__(self):
         super().__init__(keep_idle=True)
 
     def execute(self, engine, study, folder, log, progress):
         from stablerisk.spark_jobs.stages import run_stage
 
-        needs_ray = self.real_ray or not folder.name.startswith(("train", "tick", "explain"))
+        needs_ray = not folder.name.startswith(("train", "tick", "explain"))
         if study.spark.master or (engine == "ray" and needs_ray):
             return super().execute(engine, study, folder, log, progress)
         execute(str(folder), run_stage if engine == "spark" else _without_ray)

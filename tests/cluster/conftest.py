@@ -1,6 +1,8 @@
 """One small source, and its uninterrupted embedded run, which every other way of running must repeat."""
 
+import os
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -22,6 +24,12 @@ STUDY = {
 
 def frame(table):
     return tables.read_frame(UPath(table)).sort_values(["subject_id", "prediction_date"], ignore_index=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _in_brief_java(brief_java):
+    with patch.dict(os.environ, brief_java):
+        yield
 
 
 @pytest.fixture(scope="session")

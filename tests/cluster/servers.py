@@ -1,5 +1,6 @@
 """A Spark standalone cluster, a Ray head and an S3 server, on loopback, each ended by its own process group's id."""
 
+import itertools
 import json
 import os
 import signal
@@ -15,14 +16,12 @@ import pyspark
 from stablerisk.engine_commands import ray_environment
 
 CACHE = Path(__file__).parents[2] / ".cache"
-# Short jobs would spend most of their time in the verifier and the optimising compiler.
-QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+# Short jobs would spend most of their time in the verifier.
+QUICK_JAVA = "-XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+# Below the range from which the system hands out ports, in a network that has no other user.
+free_port = itertools.count(20_000).__next__
 
 
 def wait_for(condition, seconds=600):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -86,7 +87,7 @@ def submit(cluster, name, *command, kill):
 @pytest.fixture(scope="module")
 def submitted(cluster, wheel):
     def busy_executor():
-        started = "storing events" in (cluster.folder / "spark-submit.sh.log").read_text()
+        started = re.search("storing|subjects and|ingest: done", (cluster.folder / "spark-submit.sh.log").read_text())
         return started and next(iter(cluster.workers[0].children()), None)
 
     def training_worker():

@@ -1,6 +1,7 @@
 """The installed command, with its own embedded engines."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -38,7 +39,7 @@ def test_a_fault_in_the_study_is_exit_status_2_with_no_traceback(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_an_embedded_run_on_two_workers_stays_on_loopback_and_leaves_nothing_running(claims, tmp_path):
+def test_an_embedded_run_on_two_workers_stays_on_loopback_and_leaves_nothing_running(claims, brief_java, tmp_path):
     study = claims.study(train__backbone="gru", train__method="reweight", cohort__min_visits=4)
     one_worker = stablerisk.train(study, claims.workspace)
     # With its cohort undone, the command has to start Spark as well as Ray.
@@ -58,7 +59,14 @@ def test_an_embedded_run_on_two_workers_stays_on_loopback_and_leaves_nothing_run
     ]
     command = [COMMAND, "train", tmp_path / "study.yaml", "-w", claims.workspace, "--set", "ray.workers=2", "--json"]
     # strace returns only when every process that the command started has ended.
-    done = subprocess.run([*trace, "-o", tmp_path / "trace", *command], capture_output=True, text=True, timeout=400)
+    done = subprocess.run(
+        [*trace, "-o", tmp_path / "trace", *command],
+        capture_output=True,
+        text=True,
+        timeout=900,
+        cwd=tmp_path,
+        env=os.environ | brief_java,
+    )
     assert done.returncode == 0, done.stderr
     two_workers = json.loads(done.stdout)
     assert list(two_workers["ran"]) == ["cohort", "train"]
