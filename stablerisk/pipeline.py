@@ -118,7 +118,8 @@ class Pipeline:
             self.tensors.key, study.dump("seed", "cohort", "shift"), study.features.code_length, at_index, args
         )
         args |= {"data": str(self.ingest.folder), "tensors": str(self.tensors.folder)}
-        return self.stage("spark", "cohort", key, args | {name: data[name] for name in ("has_enrolment", "data_start")})
+        args |= {name: data[name] for name in ("has_enrolment", "data_start", "enrolment_believed_until")}
+        return self.stage("spark", "cohort", key, args)
 
     def crosswalk(self, change: date, until: date) -> dict[str, Any]:
         """The user's own table if the study names one, else the one learned from events up to `until`."""

@@ -85,8 +85,10 @@ def run(spark: SparkSession, job: Job) -> Summary:
         known = as_known_on(date.fromisoformat(job.args["as_of"]), events, subjects, follow_up, sequences)
         events, subjects, follow_up, sequences = known
     frame = timeline_frame(study.cohort, events, codes, subjects, follow_up, sequences)
-    data_start, data_end = (date.fromisoformat(job.args[name]) for name in ("data_start", "data_end"))
-    timelines = Timelines(frame, job.args["has_enrolment"], data_start, data_end)
+    dates = {
+        name: date.fromisoformat(job.args[name]) for name in ("data_start", "data_end", "enrolment_believed_until")
+    }
+    timelines = Timelines(frame, job.args["has_enrolment"], **dates)
     if purpose == "study":
         rows, facts = DESIGNS[study.cohort.design.kind](timelines, study)
     else:

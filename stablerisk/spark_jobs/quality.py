@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from datetime import date
 from itertools import pairwise
+from statistics import median
 
 import pandas as pd
 import pyarrow as pa
@@ -21,6 +22,7 @@ from stablerisk.spark_jobs.delta import map_table, read_table, write_table
 
 MAX_EVENTS_A_SUBJECT = 10_000_000
 MAX_DISTINCT_CODES = 3_000_000
+_BUSY_MONTH = 50
 
 
 def _codes(spark: SparkSession, events: UPath) -> pd.DataFrame:
@@ -66,7 +68,7 @@ def _gaps(by_month: dict[str, Counter[str]]) -> list[str]:
     for table, months in by_month.items():
         counts = pd.Series(months, dtype=int).rename(pd.Period).sort_index()
         usual = counts.median()
-        if usual >= 50:
+        if usual >= _BUSY_MONTH:
             busy = counts[counts >= usual / 5].index
             quiet = pd.period_range(busy.min(), busy.max(), freq="M").difference(busy)
             if len(quiet):
@@ -74,6 +76,12 @@ def _gaps(by_month: dict[str, Counter[str]]) -> list[str]:
                     f"{table} has few or no rows in {len(quiet)} months, first in {quiet[0]}. Is a file missing?"
                 )
     return notes
+
+
+def _believed_until(data_end: date, months: Counter[str]) -> date:
+    """Enrolment that ends later than this has outrun the records. Only a busy source shows closely where they stop."""
+    is_busy = median(months.values()) >= _BUSY_MONTH
+    return data_end + (relativedelta(months=1) if is_busy else relativedelta(years=20))
 
 
 def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> Summary:
@@ -106,6 +114,7 @@ def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> 
     mapping = icd9.events.groupby(icd9.code.map(icd.mapping_rule)).sum().to_dict()
     labs = codes[codes.kind == "lab"]
     before_birth, after_death = _impossible_dates(events, subjects) if odd else (0, 0)
+    data_end = min(last_event, enrolled_until or last_event, _edge_month(months, True) + relativedelta(day=31))
     return {
         "rows_read": rows,
         "rows_stored": rows - rejected.total(),
@@ -128,5 +137,6 @@ def summarise(spark: SparkSession, folder: UPath, tallies: dict[str, Tally]) -> 
         "warnings": _gaps(by_month),
         "has_enrolment": enrolled_until is not None,
         "data_start": max(first_event, _edge_month(months, from_end=False)),
-        "data_end": min(last_event, enrolled_until or last_event, _edge_month(months, True) + relativedelta(day=31)),
+        "data_end": data_end,
+        "enrolment_believed_until": _believed_until(data_end, months),
     }

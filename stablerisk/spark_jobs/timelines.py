@@ -22,6 +22,7 @@ class Timelines:
     has_enrolment: bool
     data_start: date
     data_end: date
+    enrolment_believed_until: date
 
 
 def _named_rules(cohort: Cohort) -> dict[str, CodeSet | LabRule]:

@@ -113,12 +113,13 @@ def case_control(timeline, window, min_visits):
     return (on(day), outcome is not None, stratum) if visits >= min_visits else None
 
 
-def horizon(timeline, days, lead, mask):
+def horizon(timeline, days, lead, mask, data_end):
     """(prediction date, label), or None. The index is the first CAD code."""
     index = timeline.first(CAD)
     if index is None or not (spell := timeline.spell(index)):
         return None
-    end = min(spell[1], timeline.death or spell[1])
+    enrolled_until = data_end if spell[1] > data_end + 31 else spell[1]
+    end = min(enrolled_until, timeline.death or enrolled_until)
     outcome = timeline.first(OUTCOME) if _by(timeline.first(OUTCOME), end) else None
     if (outcome is None and end < index + days) or (outcome is not None and outcome < index + lead):
         return None

@@ -15,6 +15,7 @@ from tests.spark_jobs.oracle import on
 from tests.studies import make_study, read, records, write_files
 
 TIMELINES = oracle.random_timelines(3000, seed=1)
+LAST_CLAIM = max(day for each in TIMELINES for day, _ in each.claims)
 DAYS = (400, 500, 700, 900, 1100)
 LANDMARK = {
     "cohort.design": {"kind": "landmark", "dates": [on(day) for day in DAYS], "horizon_days": 200},
@@ -194,7 +195,8 @@ def test_horizon_rows_are_the_oracle_s(enrolled):
     design = {"kind": "horizon", "index": "cad", "horizon_days": 500, "min_lead_days": 100, "mask_days": 200}
     cohort, _ = enrolled.cohort({"cohort.design": design})
     expected = sorted(
-        ((each.id, *answer) for each in TIMELINES if (answer := oracle.horizon(each, 500, 100, 200))), key=repr
+        ((each.id, *answer) for each in TIMELINES if (answer := oracle.horizon(each, 500, 100, 200, LAST_CLAIM))),
+        key=repr,
     )
     assert records(cohort, ["subject_id", "prediction_date", "label"]) == expected
 
