@@ -24,6 +24,8 @@ from stablerisk.shared.workspace import Workspace
 
 Engine = Literal["spark", "ray"]
 _MODULES = {"spark": "stablerisk.spark_jobs", "ray": "stablerisk.ray_training"}
+# This folder is emptied, and a workspace may be one that holds the user's own `jobs`.
+_JOBS = ".stablerisk-jobs"
 
 
 class _Child:
@@ -84,8 +86,8 @@ class Engines:
         args: dict[str, Any],
         progress: Callable[..., None],
     ) -> Summary:
-        remove(workspace.root / "jobs")
-        folder = workspace.folder("jobs", f"{stage}-{uuid.uuid4().hex[:8]}")
+        remove(workspace.root / _JOBS)
+        folder = workspace.folder(_JOBS, f"{stage}-{uuid.uuid4().hex[:8]}")
         # A cluster's settings may hold credentials, and reach it by its own command line.
         parts: dict[str, Any] = study.dump() | ({"spark": {}} if study.spark.master or engine == "ray" else {})
         write_json(folder / "job.json", {"stage": stage, "study": parts, "out": str(out), "args": args})

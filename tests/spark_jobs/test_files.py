@@ -174,7 +174,9 @@ def test_incremental_ingest_equals_the_files_now_there(engines, tmp_path, monkey
     def ingest():
         return stablerisk.ingest(make_study(folder), tmp_path / "workspace")
 
+    write_files(tmp_path / "workspace", {"jobs/mine.sh": "kept"})
     first = ingest()
+    assert (tmp_path / "workspace/jobs/mine.sh").read_text() == "kept"
     write_files(folder, {"outpat_a.csv": rows["a"], "outpat_copy.csv": rows["a"]})
     assert ingest()["ran"] == {}
 
