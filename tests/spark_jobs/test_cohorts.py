@@ -87,6 +87,12 @@ def test_landmark_splits_and_what_fitting_may_know(enrolled):
     assert set(cohort.prediction_date[cohort.weight.isna()]) == {on(1100)}
 
 
+def test_a_rolling_calendar_has_a_date_to_adapt_on(enrolled):
+    design = {"kind": "landmark", "start": "2014-01-01", "every_months": 12, "horizon_days": 200}
+    cohort, _ = enrolled.cohort({"cohort.design": design, "shift": {"date": "2014-02-01"}})
+    assert set(cohort.prediction_date[cohort.split == "adapt"].astype(str)) == {"2014-04-30"}
+
+
 def test_censoring_weights_are_scikit_survival_s(enrolled):
     rows = enrolled.cohort(LANDMARK)[0].query("split in ['train', 'valid']")
     rows = rows[rows.prediction_date == on(400)]

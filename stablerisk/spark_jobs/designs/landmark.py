@@ -75,6 +75,9 @@ def build(timelines: Timelines, study: Study) -> tuple[DataFrame, Summary]:
     dates = design.calendar(timelines.data_start, timelines.data_end)
     if not dates and not design.index:
         raise InputError(f"The data ends on {timelines.data_end}, before the first landmark date.")
+    # A rolling calendar may step over the whole of the time to adapt in.
+    if shift and design.every_months and not any(shift.date <= each <= shift.until for each in dates):
+        dates += [shift.until] if shift.until <= timelines.data_end else []
     rows, facts = _eligible(timelines, study, dates, own_index=bool(design.index))
     period, fitting = splits.period(shift), splits.is_fitting()
     split = (
