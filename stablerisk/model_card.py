@@ -32,6 +32,7 @@ def write(pipeline: Pipeline, cohort: Output, fitted: Output) -> None:
         # Cluster settings may hold credentials.
         "study": study.model_dump(mode="json", exclude={"spark": True, "ray": {"address"}, "retrain": {"mlflow"}}),
         "seed": study.training_seed,
+        "recalibrates": fitted.summary.get("recalibrates"),
         "simulated": data.summary["simulated"],
         "tables": {
             name: {"path": str(path), "version": tables.open_table(path).version()} for name, path in used.items()

@@ -49,7 +49,8 @@ def _contest(pipeline: Pipeline, service: Service, as_of: date, stated: date | N
     complete_until = min(as_of - timedelta(days=study.retrain.claims_lag_days), pipeline.data_end)
     cohort = pipeline.cohort("tick", as_of, complete_until)
     changes = sorted(pipeline.drift(complete_until).summary["changes"], key=lambda change: change["date"])
-    recoded = [date.fromisoformat(change["date"]) for change in changes if change["kinds"] != ["population"]]
+    named = [change for change in changes if "coding" in change["kinds"]]
+    recoded = [date.fromisoformat(each["date"]) for each in named or changes if each["kinds"] != ["population"]]
     inputs = pipeline.training_inputs(
         cohort, stated if study.train.crosswalk else max(recoded, default=None), complete_until
     )
@@ -120,8 +121,10 @@ def prune(pipeline: Pipeline, keep: int) -> Summary:
         raise InputError("--keep must be 0 or more.")
     workspace = pipeline.workspace
     service = Service(workspace, pipeline.study.name)
+    standing = [entry["version"] for entry in service.lineage()]
     promoted = [entry["version"] for entry in service.entries if entry["action"] == "promoted"]
-    others = [version for version in promoted if version != service.entries[-1]["version"]]
+    # A model that was rolled back goes before one that a rollback may still need.
+    others = [version for version in promoted if version not in standing] + standing[:-1]
     pruned = [version for version in others[: max(len(others) - keep, 0)] if service.model_folder(version).exists()]
     for version in pruned:
         remove(service.model_folder(version).parent)

@@ -59,4 +59,5 @@ def run(job: Job, context: Context) -> Summary | None:
         | evaluation.metrics.calibration(*(table[column].to_numpy(float) for column in ("label", name, "weight")))
         for name in models
     }
-    return {"winner": chosen, "metrics": metrics, "leads": leads, **fitted.notes}
+    parent = models["in service"].about["version"] if chosen == "recalibrated" else None
+    return {"winner": chosen, "recalibrates": parent, "metrics": metrics, "leads": leads, **fitted.notes}

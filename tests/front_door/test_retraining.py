@@ -11,7 +11,7 @@ import stablerisk
 from stablerisk import InputError
 from stablerisk.service import Overtaken, Service
 from stablerisk.shared.workspace import Workspace
-from tests.studies import read
+from tests.studies import make_study, read, write_files
 
 ROLLING = {"kind": "landmark", "dates": ["2013-01-01"], "every_months": 6, "horizon_days": 180}
 
@@ -33,6 +33,8 @@ def test_a_line_of_models(claims):
     description.write_text(description.read_text().replace('"slope": 1.0', '"slope": 0.2'))
     third = stablerisk.retrain(study, "2015-03-15", workspace)
     assert third["action"] == "promoted" and third["model"] != first["model"]
+    names_first = Path(first["model"]).parent.name in (Path(third["model"]) / "card.html").read_text()
+    assert names_first == (third["contest"]["winner"] == "recalibrated")
 
     scored = stablerisk.score(study, "2015-04-01", workspace)
     risks = read(scored["predictions"])
@@ -111,6 +113,16 @@ def test_a_matched_model_is_not_served(claims):
         stablerisk.score(
             claims.study(cohort__design={"kind": "case_control", "window_days": 90}), "2016-01-01", claims.workspace
         )
+
+
+def test_pruning_keeps_the_model_that_a_rollback_needs(tmp_path):
+    service = Service(Workspace(tmp_path), "study")
+    for version in "abc":
+        write_files(service.model_folder(version), {"model.json": "{}"})
+        service.record(date(2016, 1, 1), "promoted", version, "", "")
+    service.roll_back()
+    assert stablerisk.prune(make_study("claims"), tmp_path, keep=1)["pruned"] == ["c"]
+    assert stablerisk.rollback(make_study("claims"), tmp_path)["model"] == str(service.model_folder("a"))
 
 
 def test_of_two_promotions_from_one_history_only_the_first_stands(tmp_path):
