@@ -18,6 +18,11 @@ class Group:
     def gather(self, item: Any) -> list[Any]:
         return [item]
 
+    def gather_on_first(self, item: Any) -> list[Any]:
+        """For what grows with the rows. The other workers get an empty list."""
+        items = self.gather(item)
+        return [] if self.rank else items
+
     def sum(self, values: Any) -> Any:
         tensor = torch.from_numpy(np.array(values, dtype=np.float64))
         self.add_up(tensor)
@@ -37,4 +42,9 @@ class TorchGroup(Group):
     def gather(self, item: Any) -> list[Any]:
         items = [None] * self.size
         dist.all_gather_object(items, item)
+        return items
+
+    def gather_on_first(self, item: Any) -> list[Any]:
+        items = [None] * (0 if self.rank else self.size)
+        dist.gather_object(item, items or None)
         return items

@@ -74,10 +74,8 @@ def _on_worker(config: dict[str, Any]) -> None:
 def _scaling(job: Job) -> tuple[ray.train.ScalingConfig, int]:
     settings, gpus, cpus = job.study.ray, ray_runtime.uses_gpus(job.study), ray_runtime.available("CPU")
     workers = settings.workers or (max(ray_runtime.available("GPU"), 1) if gpus else 1)
-    # A cluster may grow to fit; a laptop would wait for ever.
+    ray_runtime.require_gpus(workers if gpus else 0)
     if ray_runtime.is_embedded():
-        if gpus and workers > ray_runtime.available("GPU"):
-            raise InputError(f"The study asks for {workers} GPUs, and this machine has {ray_runtime.available('GPU')}.")
         threads = min(settings.cpus_per_worker or 8, max(cpus // workers, 1))
         reserved = min(threads, int(100 * cpus / workers) / 100)
     else:

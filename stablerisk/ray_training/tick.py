@@ -38,7 +38,7 @@ def run(job: Job, context: Context) -> Summary | None:
     job.progress("judging")
     judged = rows.where((rows["split"] == "test_post") & (rows["weight"] > 0))
     scores = {name: expit(model.logits(judged)) for name, model in models.items()}
-    shards = group.gather(judged.table[["label", "weight", "draw", "day"]].assign(**scores))
+    shards = group.gather_on_first(judged.table[["label", "weight", "draw", "day"]].assign(**scores))
     if group.rank:
         return None
     table = pd.concat(shards).sort_values(["draw", "day"], ignore_index=True)

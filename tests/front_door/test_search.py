@@ -43,7 +43,9 @@ def test_compare_fits_each_cell_once_and_shares_weights(claims):
 
 
 def test_folds_and_the_matrix_of_groups(claims):
-    study = claims.study(shift=None, cohort__folds=2, compare={"vary": {"train.only.sex": ["M", "F"]}})
+    # More cores than the machine has must not be waited for.
+    changes = {"compare": {"vary": {"train.only.sex": ["M", "F"]}}, "ray__cpus_per_worker": 4096}
+    study = claims.study(shift=None, cohort__folds=2, **changes)
     found = stablerisk.compare(study, claims.workspace)
     assert [fit["fold"] for fit in found["fits"]] == [0, 1, 0, 1]
     matrix = {(row["train.only.sex"], row["tested on"]) for row in found["groups"]}

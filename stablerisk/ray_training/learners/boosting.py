@@ -44,7 +44,9 @@ class Boosting(Learner):
             rows = np.flatnonzero(examples.label == label)
             stride = max(-(-int(group.sum(len(rows))) // MOST_ROWS_A_CLASS), 1)
             kept = examples.take(rows[::stride])
-            parts += group.gather((design_matrix(kept, self.shape), kept.label, kept.weight * stride))
+            parts += group.gather_on_first((design_matrix(kept, self.shape), kept.label, kept.weight * stride))
+        if group.rank:
+            return None
         designs, labels, weights = zip(*parts, strict=True)
         design = sparse.csr_matrix(sparse.vstack(designs))
         return lightgbm.Dataset(design, np.concatenate(labels), weight=np.concatenate(weights), free_raw_data=False)
