@@ -10,5 +10,6 @@ ENV UV_PYTHON_INSTALL_DIR=/opt/python PATH=/opt/venv/bin:$PATH PYSPARK_PYTHON=/o
 RUN pip3 install uv && uv venv --python 3.11 /opt/venv \
     && uv pip install --no-cache --compile-bytecode --python /opt/venv --constraint /src/constraints.txt '/src[all,s3]'
 COPY deploy/entry.py /opt/stablerisk/entry.py
-ENV HOME=/tmp
+# Java ignores HOME, and Spark keeps the jars that it fetches in Java's.
+ENV HOME=/tmp JAVA_TOOL_OPTIONS=-Duser.home=/tmp
 USER spark

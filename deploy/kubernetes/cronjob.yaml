@@ -20,6 +20,8 @@ spec:
               args: ['stablerisk retrain /study/study.yaml --as-of "$(date +%Y-%m-01)" --workspace "$WORKSPACE"']
               env:
                 - {name: WORKSPACE, value: "s3://your-bucket/workspace"}
+                # Executors call the driver back, and cannot resolve the pod's name.
+                - {name: SPARK_LOCAL_HOSTNAME, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
               envFrom:
                 - secretRef: {name: stablerisk-credentials}
               volumeMounts:
