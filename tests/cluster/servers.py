@@ -38,11 +38,12 @@ def _listens(port):
 
 
 @contextmanager
-def server(command, log, port=None, environment=None):
-    with open(log, "ab") as output:
+def server(command, log, port=None, environment=None, answer=None):
+    """Standard output goes to the file `answer`, or else to the log."""
+    with open(log, "ab") as errors, open(answer or log, "ab") as output:
         command = list(map(str, command))
         process = subprocess.Popen(
-            command, env=os.environ | (environment or {}), stdout=output, stderr=output, start_new_session=True
+            command, env=os.environ | (environment or {}), stdout=output, stderr=errors, start_new_session=True
         )
     try:
         if port:

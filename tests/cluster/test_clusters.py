@@ -73,21 +73,27 @@ def cluster(embedded, s3):
 
 def submit(cluster, name, *command, kill):
     """Runs a deploy script. `kill` finds a process of the test's own servers to kill meanwhile."""
-    log = cluster.folder / f"{name}.log"
-    with servers.server([ROOT / "deploy" / name, *command, "--workspace", WORKSPACE, "--json"], log) as script:
+    log, answer = cluster.folder / f"{name}.log", cluster.folder / f"{name}.out.log"
+    command = [ROOT / "deploy" / name, *command, "--workspace", WORKSPACE, "--json"]
+    with servers.server(command, log, answer=answer) as script:
+
+        def said():
+            return log.read_text()[-3000:] + answer.read_text()[-3000:]
+
         victim = servers.wait_for(lambda: script.status() == psutil.STATUS_ZOMBIE or kill())
-        assert victim is not True, log.read_text()[-5000:]
+        assert victim is not True, said()
         victim.kill()
         servers.wait_for(lambda: script.status() == psutil.STATUS_ZOMBIE)
-    answers = [line for line in log.read_text().splitlines() if line.startswith('{"events"')]
-    assert answers, log.read_text()[-5000:]
+    answers = [line for line in answer.read_text().splitlines() if line.startswith('{"events"')]
+    assert answers, said()
     return json.loads(answers[0])
 
 
 @pytest.fixture(scope="module")
 def submitted(cluster, wheel):
     def busy_executor():
-        started = re.search("storing|subjects and|ingest: done", (cluster.folder / "spark-submit.sh.log").read_text())
+        said = "".join(path.read_text() for path in cluster.folder.glob("spark-submit.sh*.log"))
+        started = re.search("storing|subjects and|ingest: done", said)
         return started and next(iter(cluster.workers[0].children()), None)
 
     def training_worker():

@@ -42,9 +42,15 @@ def test_the_metrics_are_those_of_the_predictions_table(result):
 
 
 def test_a_second_run_redoes_nothing_and_a_change_redoes_only_what_it_touches(result, study, claims):
-    written = {path: path.stat().st_mtime_ns for path in claims.workspace.glob("[!.]*/**/*.*")}
+    def times():
+        # An idle engine may still add to its log.
+        return {
+            path: path.stat().st_mtime_ns for path in claims.workspace.glob("[!.]*/**/*.*") if path.suffix != ".log"
+        }
+
+    written = times()
     assert stablerisk.run(study, claims.workspace) == result | {"ran": {}}
-    assert written == {path: path.stat().st_mtime_ns for path in claims.workspace.glob("[!.]*/**/*.*")}
+    assert written == times()
     changed = stablerisk.cohort(claims.study(cohort__design__horizon_days=90), claims.workspace)
     assert (list(changed["ran"]), read(changed["cohort"]).days.max()) == (["cohort"], 90)
 
