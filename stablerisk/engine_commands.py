@@ -81,6 +81,7 @@ def ray_environment(scratch: Path) -> dict[str, str]:
         "NCCL_SOCKET_IFNAME": "lo",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         "RAY_worker_niceness": "0",
     }
 

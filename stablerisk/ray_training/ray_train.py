@@ -12,6 +12,7 @@ import ray.train
 import torch
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _setup_torch_process_group, _TorchBackend
+from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from threadpoolctl import threadpool_limits
 
@@ -51,8 +52,9 @@ class _LoopbackConfig(TorchConfig):
 class _EmbeddedTrainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         # The cleaner asks the dashboard, which is off, and holds up each fit for 12 s. Here Ray ends with its driver.
+        # Ray Data's manager is a process to start, with no data set to manage.
         callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-        return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback)]
+        return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback | DatasetsCallback)]
 
 
 def _on_worker(config: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 import yaml
+from typer.testing import CliRunner
 
 import stablerisk
 from stablerisk import recipes
@@ -29,11 +30,37 @@ def test_every_study_in_the_docs_examples_and_recipes_is_valid():
     assert len(studies) >= 10
 
 
-def test_every_command_in_the_docs_parses():
+def commands():
     lines = [line for block in blocks("sh") for line in block.splitlines() if line.startswith("stablerisk ")]
-    assert lines
-    for _, name, *arguments in (shlex.split(line, comments=True) for line in lines):
-        typer.main.get_command(app).commands[name].make_context(name, arguments)
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+def test_the_docs_commands_for_the_papers_parse():
+    """They take many minutes, even with --quick."""
+    recipe_commands = [arguments for name, *arguments in commands() if name == "reproduce"]
+    assert recipe_commands
+    for arguments in recipe_commands:
+        assert (
+            typer.main.get_command(app).commands["reproduce"].make_context("", arguments).params["paper"]
+            in recipes.RECIPES
+        )
+
+
+def test_the_docs_other_commands_run_in_order(claims, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "path/to").mkdir(parents=True)
+    (tmp_path / "path/to/files").symlink_to(claims.folder)
+    (tmp_path / "workspace").symlink_to(Path(stablerisk.ingest(claims.study(), claims.workspace)["events"]).parents[2])
+    small = ["train={epochs: 1, hidden: 8, baselines: false}", "features.max_visits=5", "evaluate.bootstrap=20"]
+    small = [f"--set={each}" for each in (*small, "cohort.design.every_months=24")]
+    said = {}
+    for name, *arguments in commands():
+        if name != "reproduce":
+            done = CliRunner().invoke(app, [name, *([] if name == "init" else small), *arguments])
+            said[name] = done.stdout if done.exit_code == 0 else repr(done.exception)
+            assert done.exit_code == 0 or name == "rollback", said[name]
+    assert "auto chose" in said["run"] and "no post-shift rows" not in said["run"] and "report.html" in said["run"]
+    assert "Promoted" in said["retrain"] and "Scored" in said["score"] and "no earlier model" in said["rollback"]
 
 
 def test_the_python_in_the_docs_runs(claims, tmp_path, monkeypatch):
