@@ -33,6 +33,7 @@ class Header:
     has_multiline_cells: bool = False
     # Spark can split a plain file among tasks only by taking every line break for the end of a row.
     is_large: bool = False
+    line_end: str = "\n"
     types: str = ""
     nanosecond_columns: tuple[int, ...] = ()
 
@@ -96,6 +97,7 @@ def _csv_candidates(path: UPath, name: str, encoding: str) -> list[Header]:
     compression = _COMPRESSION.get(path.suffix.lower())
     with path.fs.open(path.path, "rt", compression=compression, encoding=encoding, errors="replace") as file:
         top = file.read(2 * MAX_LINE).removeprefix("\ufeff").replace("\0", "\ufffd")
+        line_end = "\r" if file.newlines == "\r" else "\n"
     if not top.strip():
         raise InputError(f"{name} is empty.")
     if max(map(len, top.split("\n"))) > MAX_LINE:
@@ -107,7 +109,8 @@ def _csv_candidates(path: UPath, name: str, encoding: str) -> list[Header]:
         multiline = any("\n" in cell for row in rows for cell in row)
         filled = [tuple(cell.strip() for cell in row) for row in rows if "".join(row).strip()][: MAX_TITLE_ROWS + 1]
         for number, row in enumerate(filled):
-            found.append(Header("csv", _clean(list(row)), separator, tuple(filled[: number + 1]), multiline, is_large))
+            top_rows = tuple(filled[: number + 1])
+            found.append(Header("csv", _clean(list(row)), separator, top_rows, multiline, is_large, line_end))
     return found
 
 

@@ -17,6 +17,11 @@ def subject_id(text: Column) -> Column:
     return F.when(text.contains("."), F.regexp_replace(text, r"^(-?\d+)\.0+$", "$1")).otherwise(text)
 
 
+def is_grouped(text: Column) -> Column:
+    """An id that a spreadsheet wrote as 100,004, and that other files will not match."""
+    return (text.contains(",") | text.contains("\xa0")) & text.rlike(r"^\d{1,3}([,\xa0]\d{3})+$")
+
+
 def lost_digits(text: Column) -> Column:
     """A long id that a spreadsheet rounded to 1.23457E+11, and that may now stand for many subjects."""
     return text.contains(".") & text.rlike(r"^-?\d\.\d+[eE]\+?\d+$")
@@ -62,13 +67,15 @@ def unambiguous_date(text: Column) -> Column:
 
 def number(text: Column, comma_is_decimal: bool) -> Column:
     """A result such as `>500` counts as its bound. A comma that may be a thousands mark gives null."""
-    bare = F.regexp_replace(text, r"^[<>=≤≥ ]+| +$", "")
+    in_ascii = F.translate(text, "−．０１２３４５６７８９", "-.0123456789")
+    bare = F.regexp_replace(in_ascii, r"^[<>=≤≥ ]+| +$|(?<=\d)\h(?=\d{3}(?!\d))", "")
     decimal_comma = bare.rlike(r"^[-+]?\d+,\d+$") & (F.lit(comma_is_decimal) | ~unclear_comma(bare))
     grouped = bare.rlike(r"^[-+]?\d{1,3}(,\d{3})+\.\d+$")
     plain = (
         F.when(text.rlike(r"^-?\d+(\.\d+)?$"), text)
         .when(decimal_comma, F.translate(bare, ",", "."))
         .when(grouped, F.translate(bare, ",", ""))
+        .when(bare.rlike(r"^[-+]?\d{1,3}(\.\d{3})+,\d+$"), F.translate(bare, ",.", "."))
         .when(bare.rlike(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"), bare)
     )
     return plain.cast("double")

@@ -60,14 +60,16 @@ def _file_id(frame: DataFrame, files: list[SourceFile]) -> Column:
 
 
 def _csv(spark: SparkSession, files: list[SourceFile], header: Header, encoding: str) -> DataFrame:
-    names = cell_names(header)
+    names, whole = cell_names(header), header.has_multiline_cells or not header.is_large
     frame = spark.read.csv(
         [literal_path(file.path) for file in files],
         schema=", ".join(f"{name} string" for name in [*names, MALFORMED]),
         sep=header.separator,
         encoding=_java_charset(encoding),
         escape='"',
-        multiLine=header.has_multiline_cells or not header.is_large,
+        multiLine=whole,
+        # Spark would expect the first line's ending on all. The CR of a CRLF goes as trailing white space.
+        lineSep=header.line_end if whole else None,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
         maxCharsPerColumn=MAX_LINE,

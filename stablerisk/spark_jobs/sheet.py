@@ -128,6 +128,7 @@ class Sheet:
         self.subject = self.derive(self.word(column))
         self.reject(self.subject.isNull(), f"{column.upper()} is empty")
         self.reject(cells.lost_digits(self.subject), f"{column.upper()} was rounded to scientific notation")
+        self.reject(cells.is_grouped(self.subject), f"{column.upper()} has thousands separators")
 
     def date(self, column: str | None, open_ended: bool = False) -> Column:
         """Null where the column is absent or empty. A cell that is not a date rejects its row."""

@@ -59,9 +59,11 @@ def test_what_is_no_date_is_null(spark):
 def test_numbers(spark):
     rng = random.Random(0)
     values = [round(rng.uniform(-5000, 5000), 2) for _ in range(200)]
-    spelled = [text for value in values for text in (f"{value:.2f}", f"{value:,.2f}", f"{value:.2f}".replace(".", ","))]
-    found = parsed(spark, [*spelled, ">500", "___", "1,234", "1d", "120/80"], lambda text: cells.number(text, False))
-    assert found == [value for value in values for _ in range(3)] + [500, None, None, None, None]
+    marks = [{",": ""}, {}, {",": "", ".": ","}, {",": ".", ".": ","}, {",": "\xa0", ".": ",", "-": "−", "1": "１"}]
+    spelled = [f"{value:,.2f}".translate(str.maketrans(each)) for value in values for each in marks]
+    others = [">500", "___", "1,234", "1d", "120/80", "120 80"]
+    found = parsed(spark, [*spelled, *others], lambda text: cells.number(text, False))
+    assert found == [value for value in values for _ in marks] + [500, *[None] * 5]
 
 
 def test_ids_lose_nothing_but_a_float_s_zero(spark):

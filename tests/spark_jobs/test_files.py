@@ -39,6 +39,8 @@ VARIANTS = {
     "lower": CLEAN.lower(),
     "bom": "\ufeff" + quoted(CLEAN),
     "padded": quoted(CLEAN.replace(",", " , ")),
+    "mixed": CLEAN.replace("\n", "\r\n\r\n", 2),
+    "mac": CLEAN.replace("\n", "\r"),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "empty": "\n" + CLEAN.replace("\n", "\n\n,,,,\n"),
@@ -138,7 +140,7 @@ def test_rejects_stays_and_day_first_dates(engines, tmp_path, monkeypatch):
         "outpat.csv": GOOD
         + GOOD.removeprefix(HEADER)
         + ",2014-03-25,4280\n7,2014-03-25\n1.23457E+11,2014-03-25,4280\n8,01/02/2014,\n"
-        + "9,0000-01-01,4280\n",
+        + '9,0000-01-01,4280\n"1,001",2014-03-25,4280\n',
         "drug.parquet": parquet(pd.DataFrame({"ENROLID": ["4"], "SVCDATE": ["2014-01-01"], "NDCNUM": [b"caf\xe9"]})),
         "inpat.csv": "ENROLID,ADMDATE,DISDATE,DAYS,PDX\n"
         "1,2014-01-01,2014-01-10,,2765\n2,2014-01-01,,3,XYZ\n3,2014-01-01,,,99999\n",
@@ -146,6 +148,7 @@ def test_rejects_stays_and_day_first_dates(engines, tmp_path, monkeypatch):
     study = make_study(write_files(tmp_path / "claims", files), {"source.date_order": "day_first"})
     found = stablerisk.ingest(study, tmp_path / "workspace")
     assert read(found["rejects"]).groupby("file").reason.agg(sorted)["outpat.csv"] == [
+        "ENROLID has thousands separators",
         "ENROLID is empty",
         "ENROLID was rounded to scientific notation",
         "SVCDATE is not a likely date",
@@ -165,6 +168,12 @@ def test_rejects_stays_and_day_first_dates(engines, tmp_path, monkeypatch):
     (tmp_path / "claims/inpat.csv").unlink()
     with pytest.raises(InputError, match="One subject has more than 1 events"):
         stablerisk.ingest(study, tmp_path / "workspace")
+
+
+def test_another_encoding_is_read_once_it_is_named(engines, tmp_path):
+    write_files(tmp_path / "claims", {"outpat.csv": VARIANTS["mixed"].replace("@", "é").encode("utf-16")})
+    found = stablerisk.ingest(make_study(tmp_path / "claims", {"source.encoding": "utf-16"}), tmp_path / "workspace")
+    assert records(read(found["events"]).query("subject_id == 'é'"), ["date", "system", "code"]) == EVENTS
 
 
 def test_incremental_ingest_equals_the_files_now_there(engines, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from stablerisk.shared.natives import STANDARD_SYSTEMS, bare, distinct_rows
 
-MISSING = ("", "NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", ".", "\\N")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", ".", "\\N")
 # Stand-ins for a system that each code's own shape or date decides.
 ANY_ICD, ANY_PROCEDURE = "icd", "procedure"
 _STANDARD = {ANY_ICD, ANY_PROCEDURE, *STANDARD_SYSTEMS}
