@@ -23,14 +23,14 @@ MONTHS = pd.date_range("2015-09-01", "2016-08-01", freq="MS").date.tolist()
 DESIGN = {"kind": "landmark", "start": "2015-01-01", "every_months": 3, "horizon_days": 180}
 
 
-def replay(work):
+def replay(work, patients):
     """For each month, the model then in service and the first one, on that month's testing subjects."""
     changes = {"name": "replay", "cohort.design": DESIGN, "shift": None, "train": {"backbone": "logistic"}}
-    study, workspace = with_overrides(shift_data.simulated(work, 1, 100_000, "combined"), changes), work / "workspace"
+    study, workspace = with_overrides(shift_data.simulated(work, 1, patients, "combined"), changes), work / "workspace"
     shutil.rmtree(Service(Workspace(workspace), study.name).path, ignore_errors=True)
     for month in MONTHS:
         tick = stablerisk.retrain(study, month, workspace)
-        print(month, tick["action"], tick.get("reason"), tick.get("changes"), flush=True)
+        print(month, tick["action"], tick.get("reason"), tick.get("changes"), tick["ran"], flush=True)
     history = {entry["as_of"]: entry for entry in stablerisk.history(study, workspace)["history"]}
     monthly = {"cohort.design": {"kind": "landmark", "dates": MONTHS, "horizon_days": 180}}
     with open_pipeline(with_overrides(study, monthly), workspace) as pipeline:
@@ -67,7 +67,9 @@ def plot(table, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
+    parser.add_argument("--patients", type=int, default=400_000)
+    options = parser.parse_args()
     with stablerisk.keep_engines():
-        found = replay(parser.parse_args().work.resolve())
+        found = replay(options.work.resolve(), options.patients)
     print(found[["month", "policy", "auroc", "brier", "ratio", "positives"]].round(4).to_string())
     plot(found, "docs/replay.png")
