@@ -6,12 +6,11 @@ from dataclasses import replace
 from benchmarks.speed.measuring import measured, show
 from stablerisk import results
 
+# Four dates before the shift give a million rows to reweight.
+DATES = ["2013-07-01", "2014-01-01", "2014-07-01", "2015-01-01", "2015-12-01", "2016-07-01"]
 STUDY = {
-    "cohort": {
-        "outcome": "heart_failure",
-        "design": {"kind": "landmark", "dates": ["2014-07-01", "2015-12-01", "2016-07-01"], "horizon_days": 180},
-    },
-    # At most three passes over the rows, so that both sizes do the same work a row.
+    "cohort": {"outcome": "heart_failure", "design": {"kind": "landmark", "dates": DATES, "horizon_days": 180}},
+    # An epoch ends after 1,000 steps, so the larger size makes fewer passes over its rows.
     "train": {"backbone": "gru", "method": "reweight", "baselines": False, "batch_size": 512, "epochs": 3},
     "features": {},
     "ray.workers": 2,
