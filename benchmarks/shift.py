@@ -33,8 +33,8 @@ def _ceilings(task, tested):
     )
     for half in (False, True):
         scored = (tested["draw"] * 1000 % 1 < 0.5) == half
-        known = {f"fit_{name}": tested[name] for name in ("weight", "event", "days")}
-        extra = for_fitting(tested.assign(**known).where(~scored))
+        known = {f"fit_{name}": tested[f"presumed_{name}"] for name in ("event", "days")}
+        extra = for_fitting(tested.assign(**known, fit_weight=tested["weight"]).where(~scored))
         own = replace(task, _fits={})
         fitted = own.fit("ceiling", task.train + task.adapt + extra, valid, task.crosswalk)
         for found, each in zip(logits.values(), (fitted, blended(own, fitted, labelled(valid))), strict=True):

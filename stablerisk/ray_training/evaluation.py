@@ -7,7 +7,7 @@ import pandas as pd
 
 from stablerisk.ray_training import metrics, survival_metrics
 from stablerisk.ray_training.metrics import Scored
-from stablerisk.ray_training.task import attribute
+from stablerisk.ray_training.task import attribute, known_labels
 
 SPLITS = ("train", "valid", "test_pre", "adapt", "test_post")
 _JUDGED = ("valid", "test_pre", "test_post")
@@ -34,8 +34,7 @@ def scored(table: pd.DataFrame, column: str = "probability", threshold: float = 
 
 def threshold_of(table: pd.DataFrame, balanced: bool, column: str = "probability") -> float:
     """0.5 where the design balances the classes; otherwise the cutoff with the best F1 on the validation rows."""
-    valid = judgeable(table[table.split == "valid"])
-    valid = valid[valid.fit_weight > 0]
+    valid = table[table.split == "valid"].assign(label=known_labels).dropna(subset="label")
     return (
         0.5
         if balanced or not has_both_classes(valid)
@@ -69,12 +68,10 @@ def paired_difference(table: pd.DataFrame, new: str, old: str, replicates: int, 
 def _survival(table: pd.DataFrame, horizon_days: int) -> dict[str, float]:
     followed = table[table.weight.notna()]
     incidence = followed[[f"risk{point}" for point in range(GRID_POINTS)]].to_numpy()
-    grid, is_event = incidence_grid(horizon_days), (followed.event == "outcome").to_numpy()
+    grid, event = incidence_grid(horizon_days), followed.presumed_event.to_numpy()
     # Those still followed at the horizon outlast every event.
-    time = followed.days.to_numpy(float) + (followed.event == "none").to_numpy()
-    brier = survival_metrics.integrated_brier(
-        incidence, grid, time, is_event, (followed.event == "censored").to_numpy()
-    )
+    time, is_event = followed.presumed_days.to_numpy(float) + (event == "none"), event == "outcome"
+    brier = survival_metrics.integrated_brier(incidence, grid, time, is_event, event == "censored")
     return {"c_index": survival_metrics.concordance(incidence, grid, time, is_event), "integrated_brier": brier}
 
 

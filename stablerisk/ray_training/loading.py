@@ -19,7 +19,7 @@ def _cohort_shard(cohort: UPath, shard: int, shards: int, split_only: bool) -> p
         used = batch["split"].is_valid().to_numpy(zero_copy_only=False) | (not split_only)
         parts.append(pa.table(batch.filter(mine & used)).cast(schema))
     found = pa.concat_tables(parts).sort_by([(name, "ascending") for name in ("draw", "subject_id", "prediction_date")])
-    table = found.drop_columns(["attributes", "label", "match_id", "prediction_date"]).to_pandas()
+    table = found.drop_columns(["attributes", "label", "match_id", "prediction_date", "days", "event"]).to_pandas()
     attributes = found["attributes"].combine_chunks()
     for name in pc.unique(attributes.keys).to_pylist():
         table[f"attribute:{name}"] = pc.map_lookup(attributes, name, "first").to_pandas()

@@ -38,11 +38,16 @@ class Pretraining:
     horizon_days: int
 
 
+def known_labels(table: pd.DataFrame) -> pd.Series:
+    """The labels as fitting may know them. Only a design that follows its rows has a `fit_event`."""
+    label = table.label.mask(table.fit_event.notna(), (table.fit_event == "outcome").astype(np.float32))
+    return label.where(table.fit_weight.astype(float) > 0)
+
+
 def for_fitting(rows: Rows) -> Rows:
-    """Without any label that fitting may not know."""
-    known = np.nan_to_num(rows["fit_weight"].astype(float)) > 0
-    table = rows.table.drop(columns=["weight", "days", "event"], errors="ignore")
-    return replace(rows, table=table.assign(label=table.label.where(known)))
+    """Without anything that fitting may not know."""
+    table = rows.table.drop(columns=["weight", "presumed_days", "presumed_event"], errors="ignore")
+    return replace(rows, table=table.assign(label=known_labels(table)))
 
 
 def attribute(table: pd.DataFrame, name: str) -> pd.Series:

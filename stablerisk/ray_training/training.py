@@ -57,9 +57,7 @@ def run(job: Job, context: Context) -> Summary | None:
     summary: Summary = {"statistics": description.split_statistics(rows, fitted.model, group), **fitted.notes}
     if study.shift:
         summary["code_shift"] = description.code_shift(task.shift, fitted, rows)
-    shards = group.gather_on_first(
-        table.drop(columns=["subject_id", "subject", "importance", "fit_days", "fit_event", "fold"])
-    )
+    shards = group.gather_on_first(table.drop(columns=["subject_id", "subject", "importance", "fit_days", "fold"]))
     if group.rank:
         return None
 

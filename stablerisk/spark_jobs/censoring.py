@@ -21,28 +21,36 @@ def label_of(event: Column) -> Column:
     return F.when(event != "censored", event == "outcome")
 
 
-def with_censoring_weight(frame: DataFrame, usable: Column, horizon_days: int, prefix: str = "") -> DataFrame:
+def with_censoring_weight(frame: DataFrame, usable: Column, prefix: str = "") -> DataFrame:
     """Adds `weight`: 1 / P(still followed on the row's last day), by Kaplan-Meier within each `stratum`.
 
     It is 0 for the censored, and null for rows that are not `usable`, which take no part in the estimate.
-    A censored row marked `not_yet_lost` has only not been seen lately. Its outcome would have been a visit, so it
-    counts as followed to the horizon, and the rows known to be free of the outcome stand in for it.
     """
     days, event, weight = (f"{prefix}{name}" for name in ("days", "event", "weight"))
     censored = F.col(event) == "censored"
-    waiting = censored & (F.col("not_yet_lost") if "not_yet_lost" in frame.columns else F.lit(False))
-    counts = {"all": F.lit(True), "lost": censored & ~waiting, "waiting": waiting, "free": F.col(event) == "none"}
     daily = (
-        frame.where(usable)
-        .groupBy("stratum", F.when(waiting, horizon_days).otherwise(F.col(days)).alias(days))
-        .agg(*(F.count_if(test).alias(name) for name, test in counts.items()))
+        frame.where(usable).groupBy("stratum", days).agg(F.count("*").alias("all"), F.count_if(censored).alias("lost"))
     )
     by_day = Window.partitionBy("stratum").orderBy(days)
     later = F.coalesce(F.sum("all").over(by_day.rowsBetween(1, Window.unboundedFollowing)), F.lit(0))
     stays = daily.withColumn("log_stays", F.log(later / (later + F.col("lost"))))
     until_then = F.sum("log_stays").over(by_day.rowsBetween(Window.unboundedPreceding, -1))
-    stand_in = (1 + F.col("waiting") / F.col("free")).alias("stand_in")
-    curve = stays.select("stratum", days, F.exp(-F.coalesce(until_then, F.lit(0.0))).alias(weight), stand_in)
-    value = F.when(censored, 0.0).when(counts["free"], F.col(weight) * F.col("stand_in")).otherwise(F.col(weight))
+    curve = stays.select("stratum", days, F.exp(-F.coalesce(until_then, F.lit(0.0))).alias(weight))
     joined = frame.join(F.broadcast(curve), ["stratum", days], "left")
-    return joined.withColumn(weight, F.when(usable, value)).drop("stand_in")
+    return joined.withColumn(weight, F.when(usable, F.when(censored, 0.0).otherwise(F.col(weight))))
+
+
+def with_stand_ins(frame: DataFrame, band: Column) -> DataFrame:
+    """Adds `weight`: rows with no `label` hand their `presumed_weight` to labelled ones of the same ending and band."""
+    frame = frame.withColumns({"ill": F.col("presumed_event") == "outcome", "band": band})
+    keys, presumed, is_labelled = ["stratum", "ill"], F.col("presumed_weight"), F.col("label").isNotNull()
+    sums = F.sum(presumed).alias("all"), F.sum(F.when(is_labelled, presumed)).alias("labelled")
+    bands = frame.where(presumed > 0).groupBy(*keys, "band").agg(*sums)
+    # A band with no labelled row joins the next that has one, or else the last.
+    alike, staffed = Window.partitionBy(*keys), F.when(F.col("labelled") > 0, F.col("band"))
+    following = F.min(staffed).over(alike.orderBy("band").rowsBetween(0, Window.unboundedFollowing))
+    bands = bands.withColumn("joins", F.coalesce(following, F.max(staffed).over(alike)))
+    together = Window.partitionBy(*keys, "joins")
+    factor = F.sum("all").over(together) / F.sum("labelled").over(together)
+    joined = frame.join(F.broadcast(bands.select(*keys, "band", factor.alias("factor"))), [*keys, "band"], "left")
+    return joined.withColumn("weight", presumed * F.when(is_labelled, F.col("factor")).otherwise(0))

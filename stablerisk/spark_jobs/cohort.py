@@ -27,6 +27,8 @@ _TYPES = {
     "days": "int",
     "event": "string",
     "weight": "double",
+    "presumed_days": "int",
+    "presumed_event": "string",
     "fit_days": "int",
     "fit_event": "string",
     "fit_weight": "double",
@@ -45,7 +47,8 @@ def in_cohort_shape(rows: DataFrame, study: Study) -> DataFrame:
     for name in ("race", "marital_status"):
         columns[name] = F.when(F.coalesce(f"{name}_known_on", day) <= day, F.col(name))
     for name in ("days", "event", "weight"):
-        columns.setdefault(f"fit_{name}", columns.get(name, F.lit(None)))
+        presumed = columns.setdefault(f"presumed_{name}", columns.get(name, F.lit(None)))
+        columns.setdefault(f"fit_{name}", presumed)
     if "case_id" in columns:
         columns["match_id"] = F.xxhash64("case_id")
     if study.cohort.folds:
@@ -56,6 +59,7 @@ def in_cohort_shape(rows: DataFrame, study: Study) -> DataFrame:
 
 def _split_counts(cohort: DataFrame) -> dict[str, dict[str, int]]:
     label = F.col("label")
+    usable = F.when(F.col("fit_weight") > 0, F.coalesce(F.col("fit_event") == "outcome", label))
     counts = {
         "rows": F.count("*"),
         "subjects": F.count_distinct("subject_id"),
@@ -64,8 +68,8 @@ def _split_counts(cohort: DataFrame) -> dict[str, dict[str, int]]:
         "women": F.count_if(F.col("sex") == "F"),
         "years": F.coalesce(F.sum("age"), F.lit(0)),
         "visits": F.sum("visits"),
-        "usable_positives": F.count_if(label & (F.col("fit_weight") > 0)),
-        "usable_negatives": F.count_if(~label & (F.col("fit_weight") > 0)),
+        "usable_positives": F.count_if(usable),
+        "usable_negatives": F.count_if(~usable),
     }
     found = cohort.dropna(subset="split").groupBy("split").agg(*(count.alias(name) for name, count in counts.items()))
     by_split = {row["split"]: {name: row[name] for name in counts} for row in found.collect()}

@@ -1,7 +1,12 @@
 """One row for each subject, and one for each of a subject's spells of continuous enrolment."""
 
+from datetime import date
+
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+
+# Follow-up without a start column holds every record before its end.
+NO_START = date(1800, 1, 1)
 
 
 def _earliest(column: str) -> Column:

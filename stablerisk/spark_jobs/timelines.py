@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from stablerisk.shared.code_sets import CodeSet, LabRule
 from stablerisk.shared.study import Cohort
 from stablerisk.spark_jobs.rules import rule_dates
+from stablerisk.spark_jobs.subjects import NO_START
 
 Steps = list[tuple[str, Column]]
 ACTIVE_DAYS = 365
@@ -93,12 +94,19 @@ def with_follow_up(timelines: Timelines, frame: DataFrame, day: Column) -> DataF
     return frame.withColumn("spell", spell).withColumn("active", active)
 
 
+def history_start() -> Column:
+    return F.when(F.col("spell.start") == F.lit(NO_START), F.col("first_event")).otherwise(F.col("spell.start"))
+
+
 def followed_until(timelines: Timelines, known_on: date | None) -> Column:
-    """The end of `spell`, as the records up to `known_on` show it."""
+    """The end of `spell`, as the records up to `known_on` show it. Enrolment that outruns them ends with them."""
     if known_on is None:
-        return F.col("spell.end")
+        believed = F.col("spell.end") <= F.lit(timelines.enrolment_believed_until)
+        return F.when(believed, F.col("spell.end")).otherwise(timelines.data_end)
     day = F.lit(known_on)
-    return _end_known_on("spell.", day) if timelines.has_enrolment else _last_visit(day)
+    if timelines.has_enrolment:
+        return F.least(_end_known_on("spell.", day), F.lit(timelines.data_end))
+    return _last_visit(day)
 
 
 def age_on(day: Column) -> Column:

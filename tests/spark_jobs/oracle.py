@@ -83,7 +83,11 @@ def _by(day, until):
     return day is not None and day <= until
 
 
-def landmark(timeline, day, horizon, min_visits, with_enrolment):
+def _enrolled_until(spell, data_end):
+    return data_end if spell[1] > data_end + 31 else spell[1]
+
+
+def landmark(timeline, day, horizon, min_visits, with_enrolment, data_end, presuming=False):
     """(label, days, event), or None if the subject is not eligible. CAD is required, twice and 100 days apart."""
     visits, outcome = timeline.visits(day), timeline.first(OUTCOME)
     if with_enrolment:
@@ -95,7 +99,9 @@ def landmark(timeline, day, horizon, min_visits, with_enrolment):
         return None
     if any(_by(when, day) for when in (outcome, timeline.death, timeline.first(EXCLUDED))):
         return None
-    end = timeline.spell(day)[1] if with_enrolment else timeline.visits(10**6)[-1]
+    end = _enrolled_until(timeline.spell(day), data_end) if with_enrolment else timeline.visits(10**6)[-1]
+    if presuming and not with_enrolment and data_end - end < 365:
+        end = data_end
     for later in range(day + 1, day + horizon + 1):
         if later > end:
             return None, max(end - day, 0), "censored"
@@ -118,7 +124,7 @@ def horizon(timeline, days, lead, mask, data_end):
     index = timeline.first(CAD)
     if index is None or not (spell := timeline.spell(index)):
         return None
-    enrolled_until = data_end if spell[1] > data_end + 31 else spell[1]
+    enrolled_until = _enrolled_until(spell, data_end)
     end = min(enrolled_until, timeline.death or enrolled_until)
     outcome = timeline.first(OUTCOME) if _by(timeline.first(OUTCOME), end) else None
     if (outcome is None and end < index + days) or (outcome is not None and outcome < index + lead):

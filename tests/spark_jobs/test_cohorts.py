@@ -10,6 +10,7 @@ from sksurv.util import Surv
 import stablerisk
 from stablerisk import InputError
 from stablerisk.ray_training.loading import load_rows
+from stablerisk.ray_training.task import for_fitting
 from tests.spark_jobs import oracle
 from tests.spark_jobs.oracle import on
 from tests.studies import make_study, read, records, write_files
@@ -53,15 +54,21 @@ def unenrolled(engines, tmp_path_factory):
 @pytest.mark.parametrize("source", ["enrolled", "unenrolled"])
 def test_landmark_rows_are_the_oracle_s(request, source):
     cohort, found = request.getfixturevalue(source).cohort(LANDMARK)
-    answers = {
-        (each.id, on(day)): oracle.landmark(each, day, 200, 3, source == "enrolled")
-        for each in TIMELINES
-        for day in DAYS
-    }
-    expected = sorted(((*key, *answer) for key, answer in answers.items() if answer), key=repr)
-    assert records(cohort, ["subject_id", "prediction_date", "label", "days", "event"]) == expected
+
+    def expected(presuming):
+        answers = {
+            (each.id, on(day)): oracle.landmark(each, day, 200, 3, source == "enrolled", LAST_CLAIM, presuming)
+            for each in TIMELINES
+            for day in DAYS
+        }
+        return sorted(((*key, *answer) for key, answer in answers.items() if answer), key=repr)
+
+    keys = ["subject_id", "prediction_date"]
+    assert records(cohort, [*keys, "label", "days", "event"]) == expected(presuming=False)
+    presumed = [(subject, day, days, event) for subject, day, _, days, event in expected(presuming=True)]
+    assert records(cohort, [*keys, "presumed_days", "presumed_event"]) == presumed
     assert set(cohort.event) == {"outcome", "death", "censored", "none"}
-    assert [found["attrition"][step]["rows"] for step in (0, -1)] == [len(answers), len(expected)]
+    assert [found["attrition"][step]["rows"] for step in (0, -1)] == [len(TIMELINES) * len(DAYS), len(cohort)]
     stratum = cohort[(cohort.prediction_date == on(900)) & (cohort.split == "test_post")]
     assert stratum.weight.sum() == pytest.approx(len(stratum))
 
@@ -102,11 +109,50 @@ def test_censoring_weights_are_scikit_survival_s(enrolled):
     assert rows.weight.max() > 1.1
 
 
-def inputs(found, until):
-    """For each row up to the day: the days and codes that a model would read."""
-    rows = load_rows(
+def test_without_enrolment_fitting_does_not_need_a_visit_after_the_horizon(unenrolled):
+    cohort, found = unenrolled.cohort(LANDMARK)
+    rows = cohort[(cohort.prediction_date == on(500)) & (cohort.split == "train")]
+    last_visits = {each.id: each.visits(700)[-1] for each in TIMELINES if each.visits(700)}
+    waiting = rows[rows.subject_id.map(last_visits).between(336, 699) & (rows.fit_event == "none")]
+    assert waiting.label.isna().any() and (waiting.fit_days == 200).all() and (waiting.fit_weight > 0).all()
+    fitted = for_fitting(loaded(found)).table.query("split == 'train'")
+    assert (fitted.label == 0).sum() == found["splits"]["train"]["usable_negatives"]
+    assert fitted.label[fitted.subject_id.isin(waiting.subject_id)].notna().all()
+
+
+def test_an_unlabelled_row_hands_its_weight_to_rows_of_its_ending_and_band(spark):
+    from pyspark.sql import functions as F
+
+    from stablerisk.spark_jobs.censoring import with_stand_ins
+
+    # The label, the presumed event and weight, the band, and the weight to expect.
+    rows = [
+        (None, "none", 1.0, 0, 0.0),
+        (False, "none", 1.0, 1, 2.0),
+        (False, "death", 2.0, 1, 4.0),
+        (None, "none", 2.0, 1, 0.0),
+        (False, "none", 1.0, 2, 2.0),
+        (None, "none", 1.0, 3, 0.0),
+        (True, "outcome", 1.0, 1, 1.5),
+        (None, "outcome", 0.5, 1, 0.0),
+        (None, "censored", 0.0, 1, 0.0),
+        (False, "none", None, 1, None),
+    ]
+    schema = "label boolean, presumed_event string, presumed_weight double, visits int, expected double"
+    frame = spark.createDataFrame(rows, schema).withColumn("stratum", F.lit(""))
+    weighted = with_stand_ins(frame, F.col("visits")).collect()
+    assert [row.weight for row in weighted] == [row.expected for row in weighted] and len(weighted) == len(rows)
+
+
+def loaded(found):
+    return load_rows(
         {"cohort": found["cohort"].removesuffix("/cohort"), "tensors": found["sequences"].removesuffix("/sequences")}
     )
+
+
+def inputs(found, until):
+    """For each row up to the day: the days and codes that a model would read."""
+    rows = loaded(found)
     rows = rows.where(rows["day"] <= (on(until) - pd.Timestamp(0).date()).days)
     histories, codes = rows.histories, rows.histories.codes.code.to_numpy()
     return {

@@ -21,15 +21,13 @@ def build(timelines: Timelines, study: Study) -> tuple[DataFrame, Summary]:
     assert isinstance(design, Horizon)
     frame = timelines.frame.withColumn("index_date", F.col("index" if design.index_at == "last" else "index_began"))
     frame = ask.with_follow_up(timelines, frame, index)
-    believed = F.col("spell.end") <= F.lit(timelines.enrolment_believed_until)
-    closed_end = F.when(believed, F.col("spell.end")).otherwise(timelines.data_end)
-    frame = frame.withColumn("end", F.least(closed_end, "death_date"))
+    frame = frame.withColumn("end", F.least(ask.followed_until(timelines, None), "death_date"))
     followed_days, outcome = F.datediff("end", index), F.when(F.col("outcome") <= F.col("end"), F.col("outcome"))
     lead = F.datediff(outcome, index)
     steps = [
         ("with an index date", index.isNotNull()),
         ("in follow-up on the index date", (F.col("spell.start") <= index) & (followed_days >= 0)),
-        *ask.eligibility(study.cohort, index, F.col("spell.start"), "the index date"),
+        *ask.eligibility(study.cohort, index, ask.history_start(), "the index date"),
         (
             f"no outcome before day {max(design.min_lead_days, 1)}",
             lead.isNull() | (lead >= max(design.min_lead_days, 1)),
@@ -53,7 +51,7 @@ def build(timelines: Timelines, study: Study) -> tuple[DataFrame, Summary]:
     unit = F.col("subject_id")
     if study.train.survival:
         rows = with_ending(rows, F.col("end"), design.horizon_days).withColumn("label", label_of(F.col("event")))
-        rows = with_censoring_weight(rows.withColumn("stratum", F.lit(0)), F.lit(True), design.horizon_days)
+        rows = with_censoring_weight(rows.withColumn("stratum", F.lit(0)), F.lit(True))
     elif design.match == "propensity":
         scored = match_by_propensity(rows.withColumns(_gap_statistics()), _COVARIATES, study.seed).persist()
         rows, unit = scored.where(F.col("case_id").isNotNull()), F.col("case_id")

@@ -13,7 +13,7 @@ from stablerisk.spark_jobs import splits
 from stablerisk.spark_jobs import timelines as ask
 from stablerisk.spark_jobs.attrition import funnel
 from stablerisk.spark_jobs.cells import draw
-from stablerisk.spark_jobs.censoring import label_of, with_censoring_weight, with_ending
+from stablerisk.spark_jobs.censoring import label_of, with_censoring_weight, with_ending, with_stand_ins
 from stablerisk.spark_jobs.timelines import Timelines
 
 
@@ -32,7 +32,7 @@ def _eligible(timelines: Timelines, study: Study, dates: list[date], own_index: 
     steps = [
         *([("with an index date", (from_index <= day) & (day <= F.lit(timelines.data_end)))] if design.index else []),
         ("alive and active on the date", F.col("active") & ask.not_by("death_date", day)),
-        *ask.eligibility(study.cohort, day, F.col("spell.start"), "the date"),
+        *ask.eligibility(study.cohort, day, ask.history_start(), "the date"),
         ask.enough_visits(study.cohort),
         ("no outcome by the date", ask.not_by("outcome", day)),
     ]
@@ -41,23 +41,37 @@ def _eligible(timelines: Timelines, study: Study, dates: list[date], own_index: 
     return rows.withColumn("draw", draw(study.seed, "split", F.col("subject_id"))), {"attrition": attrition}
 
 
+def _visiting_band(horizon: int) -> Column:
+    """How often a subject comes in, which decides whether a visit after the horizon has given the row its label."""
+    first, last = (ask.visit_count(F.date_add("prediction_date", days)) for days in (-2 * ask.ACTIVE_DAYS, horizon))
+    return F.floor(F.log(1.5, 1 + last - first))
+
+
 def labelled(
     timelines: Timelines, rows: DataFrame, horizon: int, stratum: Column, fit_until: date | None, as_of: date | None
 ) -> DataFrame:
     """Adds the label and its weight, and under `fit_` the same as they could be known on `fit_until`."""
     rows = rows.withColumn("stratum", F.concat_ws(":", splits.is_fitting(), stratum))
 
-    def as_known_on(day: date | None, prefix: str) -> DataFrame:
+    def presumed(frame: DataFrame, day: date | None, prefix: str) -> DataFrame:
         until, last_day = ask.followed_until(timelines, day), F.lit(min(day or date.max, timelines.data_end))
-        known = with_ending(rows, until, horizon, prefix)
         if not timelines.has_enrolment:
-            known = known.withColumn("not_yet_lost", F.datediff(last_day, until) < ask.ACTIVE_DAYS)
-        return with_censoring_weight(known, F.date_add("prediction_date", horizon) <= last_day, horizon, prefix)
+            # A subject who is still active has only not come in lately: an outcome would have left a record.
+            until = F.greatest(until, F.when(F.datediff(last_day, until) < ask.ACTIVE_DAYS, last_day))
+        matured = F.date_add("prediction_date", horizon) <= last_day
+        return with_censoring_weight(with_ending(frame, until, horizon, prefix), matured, prefix)
 
-    weighted = as_known_on(as_of, "").withColumn("label", label_of(F.col("event")))
+    seen = with_ending(rows, ask.followed_until(timelines, as_of), horizon).withColumn(
+        "label", label_of(F.col("event"))
+    )
+    weighted = presumed(seen, as_of, "presumed_")
+    if timelines.has_enrolment:
+        weighted = weighted.withColumn("weight", F.col("presumed_weight"))
+    else:
+        weighted = with_stand_ins(weighted, _visiting_band(horizon))
     if fit_until is None:
         return weighted
-    known = as_known_on(fit_until, "fit_")
+    known = presumed(rows, fit_until, "fit_")
     keys = ["subject_id", "prediction_date"]
     return weighted.join(known.select(*keys, "fit_days", "fit_event", "fit_weight"), keys)
 
