@@ -37,6 +37,7 @@ class Pipeline:
     progress: Callable[..., None]
     # Seconds spent in each stage that this command had to run.
     ran: dict[str, float] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     def about(self, study: Study) -> "Pipeline":
         other = replace(self, study=study)
@@ -104,11 +105,10 @@ class Pipeline:
         """With `shift: auto` replaced by the strongest change in the data, or by no shift if there is none."""
         if self.study.shift != "auto":
             return self
-        changes = self.drift().summary["changes"]
-        unshifted = {"shift": None, "train": replace(self.study.train, method="none")}
-        return self.about(
-            self.study.model_copy(update={"shift": Shift(date=changes[0]["date"])} if changes else unshifted)
-        )
+        if changes := self.drift().summary["changes"]:
+            return self.about(self.study.model_copy(update={"shift": Shift(date=changes[0]["date"])}))
+        unshifted = self.study.model_copy(update={"shift": None, "train": replace(self.study.train, method="none")})
+        return replace(self, warnings=("`shift: auto` found no change, so nothing is adapted.",)).about(unshifted)
 
     def cohort(self, purpose: str = "study", as_of: date | None = None, data_end: date | None = None) -> Output:
         study, data = self.study, self.ingest.summary
@@ -124,7 +124,7 @@ class Pipeline:
     def crosswalk(self, change: date, until: date) -> dict[str, Any]:
         """The user's own table if the study names one, else the one learned from events up to `until`."""
         if path := self.study.train.crosswalk:
-            return Crosswalk.from_csv(UPath(path), change).as_json()
+            return Crosswalk.from_csv(UPath(path), change, self.study.features.code_length).as_json()
         return self._over_population("crosswalk", date=change, until=until).summary
 
     def training_inputs(self, cohort: Output, change: date | None = None, until: date | None = None) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class Model:
     ) -> pd.DataFrame:
         """Each subject's `probability` from the events up to `as_of`. The frames are like the workspace's tables."""
         day = pd.Timestamp(as_of).date()
-        rows = rows_from_frames(events, subjects, day, self.vocabulary.features.kinds)
+        rows = rows_from_frames(events, subjects, day, self.vocabulary.features)
         if horizon_days in (None, self.horizon_days):
             probability = expit(self.logits(rows))
         else:
@@ -95,9 +95,10 @@ def load_model(folder: str | Path | UPath) -> Model:
         raise InputError(f"{folder} is not a model's folder: it has no model.json.")
     if content["format"] > FORMAT:
         raise InputError(f"{folder} was written by a later stablerisk (format {content['format']}). Upgrade.")
-    changed = content["crosswalk_date"]
-    crosswalk = Crosswalk.from_csv(path / "crosswalk.csv", date.fromisoformat(changed)) if changed else None
-    vocabulary = Vocabulary.from_json(read_json(path / "vocabulary.json"), crosswalk)
+    vocabulary = Vocabulary.from_json(read_json(path / "vocabulary.json"))
+    if changed := content["crosswalk_date"]:
+        day, length = date.fromisoformat(changed), vocabulary.features.code_length
+        vocabulary.crosswalk = Crosswalk.from_csv(path / "crosswalk.csv", day, length, set(vocabulary.tokens))
     members = []
     for member in content["members"]:
         learner = make_learner(vocabulary.shape, Train(**member["settings"]))

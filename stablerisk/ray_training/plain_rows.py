@@ -8,7 +8,10 @@ import pandas as pd
 from stablerisk.ray_training.histories import Histories, Rows
 from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.natives import EVENT_COLUMNS, STANDARD_SYSTEMS, bare, natives_of
+from stablerisk.shared.natives import EVENT_COLUMNS, STANDARD_SYSTEMS, bare, distinct_rows, natives_of, stored_system
+from stablerisk.shared.settings import Features
+
+_SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 
 
 def _require(frame: pd.DataFrame, name: str, columns: list[str]) -> None:
@@ -27,14 +30,25 @@ def _dates(column: pd.Series) -> pd.Series:
         raise InputError(f"The column {column.name} must hold dates, or text such as 2015-10-01.") from None
 
 
-def _as_stored(events: pd.DataFrame) -> pd.Series:
-    code = events.code.astype(str).str.strip()
-    return code.mask(events.system.isin(STANDARD_SYSTEMS), code.map(bare))
+def _as_stored(events: pd.DataFrame) -> pd.DataFrame:
+    pairs, which = distinct_rows(events[["kind", "system"]])
+    systems = np.array([stored_system(kind, str(system)) for kind, system in pairs.to_numpy()], object)
+    events, code = events.assign(system=systems[which]), events.code.astype(str).str.strip()
+    return events.assign(code=code.mask(events.system.isin(STANDARD_SYSTEMS), code.map(bare)))
 
 
-def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, kinds: tuple[str, ...]) -> Rows:
-    _require(events, "events", ["subject_id", "date", "kind", "system", "code"])
-    _require(subjects, "subjects", ["subject_id", "sex", "birth_date"])
+def _sexes(column: pd.Series) -> pd.Series:
+    known = column.dropna().astype(str).str.strip().str.lower()
+    if not known.isin([*_SEXES, ""]).all():
+        raise InputError("The column sex must hold M, F or nothing.")
+    return known.map(_SEXES).reindex(column.index)
+
+
+def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, features: Features) -> Rows:
+    categories = [name for name in ("race", "marital_status") if name in features.demographics]
+    of_events = EVENT_COLUMNS if "lab" in features.kinds else ["kind", "system", "code"]
+    _require(events, "events", ["subject_id", "date", *of_events])
+    _require(subjects, "subjects", ["subject_id", "sex", "birth_date", *categories])
     ids = pd.Index(_ids(subjects))
     if not ids.is_unique:
         raise InputError("The subjects frame has more than one row for a subject.")
@@ -42,19 +56,22 @@ def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, ki
         raise InputError("The column code holds numbers, which lose their leading zeros. Read it as text.")
     events = events.reindex(columns=["subject_id", "date", *EVENT_COLUMNS]).reset_index(drop=True)
     events = events.assign(subject=ids.get_indexer(_ids(events)), date=_dates(events.date))
-    events = events[events.kind.isin(kinds) & events.code.notna() & (events.subject >= 0) & events.date.notna()]
-    codes, which = natives_of(events.assign(code=_as_stored(events)))
+    events["kind"] = events.kind.astype(str).str.lower()
+    events = events[events.kind.isin(features.kinds) & (events.subject >= 0)].dropna(subset=["code", "date"])
+    codes, which = natives_of(_as_stored(events))
     entries = pd.DataFrame({"subject": events.subject, "day": (events.date - pd.Timestamp(0)).dt.days, "id": which})
     entries = entries.drop_duplicates().sort_values(["subject", "day"])
     histories = Histories.from_entries(codes, *(entries[name].to_numpy(np.int32) for name in ("subject", "day", "id")))
 
     people = subjects.reindex(columns=["sex", "birth_date", "race", "marital_status"]).reset_index(drop=True)
     born = _dates(people.birth_date)
-    for name in ("race", "marital_status"):
+    for name in categories:
+        people[name] = people[name].map(lambda value: str(value).lower(), na_action="ignore")
         if f"{name}_known_on" in subjects:
             people[name] = people[name].mask((_dates(subjects[f"{name}_known_on"]) > pd.Timestamp(day)).to_numpy())
     table = people.assign(
         subject_id=ids,
+        sex=_sexes(people.sex),
         subject=np.arange(len(ids)),
         day=np.int32(day_number(day)),
         age=day.year - born.dt.year - (born.dt.month * 100 + born.dt.day > day.month * 100 + day.day),

@@ -13,7 +13,7 @@ from stablerisk.ray_training.group import Group
 from stablerisk.ray_training.histories import Histories, Rows
 from stablerisk.shared.crosswalk import Crosswalk
 from stablerisk.shared.features import incidence, names_of
-from stablerisk.shared.natives import NATIVE
+from stablerisk.shared.natives import NATIVE, bare, stored_system
 from stablerisk.shared.settings import Features
 
 UNKNOWN = "(unknown code)"
@@ -22,6 +22,17 @@ _CATEGORIES = ("race", "marital_status")
 
 def _keys(codes: pd.DataFrame) -> list[str]:
     return ["|".join(key) for key in codes[NATIVE[:-1]].itertuples(index=False)]
+
+
+def _as_now_stored(key: str) -> str:
+    """A format-1 model may know a code system by its source's own spelling.
+
+    >>> _as_now_stored("diagnosis|icd9|428.0||")
+    'diagnosis|icd9cm|4280||'
+    """
+    kind, system, code, rest = key.split("|", 3)
+    stored = stored_system(kind, system)
+    return key if stored == system else "|".join([kind, stored, bare(code), rest])
 
 
 def recode(
@@ -156,10 +167,11 @@ class Vocabulary:
         return {"features": asdict(self.features), **stored}
 
     @classmethod
-    def from_json(cls, content: dict[str, Any], crosswalk: Crosswalk | None) -> "Vocabulary":
+    def from_json(cls, content: dict[str, Any]) -> "Vocabulary":
         settings: Any = {
             key: tuple(value) if isinstance(value, list) else value for key, value in content["features"].items()
         }
         stored = (content[name] for name in ("tokens", "lookup", "bin_edges", "categories"))
         tokens, lookup, edges, categories = stored
-        return cls(Features(**settings), tokens, lookup, edges, categories, crosswalk)
+        lookup = {_as_now_stored(key): names for key, names in lookup.items()}
+        return cls(Features(**settings), tokens, lookup, edges, categories)

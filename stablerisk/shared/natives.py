@@ -12,6 +12,8 @@ NATIVE = ["kind", "system", "code", "unit", "level", "value"]
 # The columns of an event that decide its native code.
 EVENT_COLUMNS = ["kind", "system", "code", "unit", "value", "low", "high"]
 STANDARD_SYSTEMS = ("icd9cm", "icd10cm", "icd9proc", "icd10pcs", "cpt", "ndc")
+_SPELLINGS = {"icd9": "icd9cm", "icd10": "icd10cm", "cpt4": "cpt", "hcpcs": "cpt"}
+_OF_PROCEDURES = {"icd9cm": "icd9proc", "icd10cm": "icd10pcs"}
 _PUNCTUATION = re.compile(r"[. -]")
 _THREE_FIGURES = Context(prec=3, rounding=ROUND_HALF_UP)
 
@@ -23,6 +25,16 @@ def bare(code: str) -> str:
     ('V762', '0002322730')
     """
     return _PUNCTUATION.sub("", code).upper()
+
+
+def stored_system(kind: str, system: str) -> str:
+    """The name under which a code system is stored, from the way that a user may write it.
+
+    >>> stored_system("diagnosis", "ICD10"), stored_system("procedure", "icd9"), stored_system("lab", "LOINC")
+    ('icd10cm', 'icd9proc', 'loinc')
+    """
+    name = _SPELLINGS.get(system.lower(), system.lower())
+    return _OF_PROCEDURES.get(name, name) if kind == "procedure" else name
 
 
 def distinct_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

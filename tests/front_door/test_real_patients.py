@@ -36,6 +36,11 @@ def test_the_survival_head_with_death_as_the_competing_risk(engines, public_data
     assert len(cohort) == (~(failure <= 0)).sum()
     assert cohort.label.sum() == ((failure > 0) & (failure <= people.futime.clip(upper=1825))).sum()
     assert (cohort.event == "death").sum() > 300
+    with_history = stablerisk.cohort(
+        stablerisk.load_study(EXAMPLE, changes | {"cohort.min_history_days": 365}), tmp_path
+    )
+    known_a_year = subjects.subject_id[pd.to_datetime(subjects.first_event) <= "1999-01-01"]
+    assert set(read(with_history["cohort"]).subject_id) == set(cohort.subject_id) & set(known_a_year)
     tested = found["metrics"]["test_pre"]
     assert tested["c_index"] > 0.7 and tested["integrated_brier"] < tested["brier"]
 
@@ -44,6 +49,8 @@ def test_the_survival_head_with_death_as_the_competing_risk(engines, public_data
         model.predict(events, some, "2000-01-01", days).set_index("subject_id").probability for days in (365, 1825)
     )
     assert (early < late).all()
+    with pytest.raises(stablerisk.InputError, match="lacks the column value"):
+        model.predict(events.drop(columns="value"), some, "2000-01-01")
     assert late.to_dict() == pytest.approx(
         read(found["predictions"]).set_index("subject_id").probability[late.index].to_dict(), rel=1e-3
     )

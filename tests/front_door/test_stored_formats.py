@@ -32,6 +32,16 @@ def test_a_format_1_workspace_and_its_models_open_whole(tmp_path):
     assert stablerisk.load_model(in_service) and len(read(next(workspace.glob("data/*/events")))) == expected["events"]
 
 
+def test_frames_as_people_spell_them_score_the_same():
+    events, subjects = (read(next(STORED.glob(f"workspace/data/*/{name}"))) for name in ("events", "subjects"))
+    model = stablerisk.load_model(STORED / "blended_model")
+    spelled = events.assign(kind=events.kind.str.title(), system=events.system.str.removesuffix("cm").str.upper())
+    named = subjects.assign(sex=subjects.sex.map({"M": "Male", "F": "female"}))
+    assert model.predict(spelled, named, "2015-01-01").equals(model.predict(events, subjects, "2015-01-01"))
+    with pytest.raises(stablerisk.InputError, match="sex must hold"):
+        model.predict(events, subjects.assign(sex=1), "2015-01-01")
+
+
 def test_a_format_2_model_scores_as_it_did():
     events, subjects = (read(next(STORED.glob(f"workspace/data/*/{name}"))) for name in ("events", "subjects"))
     folder = STORED.with_name("format_2")

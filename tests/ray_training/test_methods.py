@@ -167,6 +167,16 @@ def test_a_crosswalk_repairs_a_recoding_and_a_coder_can_override_it(tmp_path):
     assert auroc(load_model(tmp_path), rows) < 0.6
 
 
+def test_a_coder_s_spelling_of_a_crosswalk_is_understood(tmp_path):
+    path, header = UPath(tmp_path / "crosswalk.csv"), "kind,system,code,predecessor,share\n"
+    path.write_text(header + "Diagnosis,ICD10,i11.0,I50.9,0.5\ndiagnosis,icd10cm,I110,401.9,0.5\n")
+    moves = Crosswalk.from_csv(path, date(2015, 10, 1), 3).by_code()
+    assert moves == {("diagnosis", "icd10cm", "I110"): [("I50", 0.5), ("I10", 0.5)]}
+    path.write_text(header + "dx,icd10,I110,I50,1\n")
+    with pytest.raises(InputError, match="each kind must be"):
+        Crosswalk.from_csv(path, date(2015, 10, 1), 3)
+
+
 def test_a_blend_leans_on_its_better_members_and_keeps_the_backbone():
     task = make_task(SHIFTED, "gru")
     useless = task.fit("flipped", *(rows.assign(label=1 - rows["label"]) for rows in (task.train, task.valid)))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stablerisk.shared.natives import STANDARD_SYSTEMS, bare, distinct_rows
+from stablerisk.shared.natives import STANDARD_SYSTEMS, bare, distinct_rows, stored_system
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", ".", "\\N")
 # Stand-ins for a system that each code's own shape or date decides.
@@ -21,8 +21,11 @@ def stored_code(kind: str, system: str | None, text: str | None, in_icd10_era: b
 
     >>> stored_code("diagnosis", ANY_ICD, " v76.2", False), stored_code("lab", "local", "NA", False)
     (('diagnosis', 'icd9cm', 'V762'), ('lab', 'local', 'NA'))
+    >>> stored_code("diagnosis", "icd9", "428.0", False), stored_code("procedure", "icd10cm", "0DTJ4ZZ", True)
+    (('diagnosis', 'icd9cm', '4280'), ('procedure', 'icd10pcs', '0DTJ4ZZ'))
     """
     code = (text or "").replace("\0", "").strip()
+    system = system and stored_system(kind, system)
     # `NA` is a missing ICD code, but may be sodium in a local system.
     if not code or (code in _BLANK and (system in _STANDARD or system in ("loinc", None))):
         return None

@@ -1,19 +1,15 @@
 """Any files, by the column map in the study."""
 
-from datetime import date
-
 from pyspark.sql import functions as F
 
 from stablerisk.shared.layouts import table_maps
+from stablerisk.shared.natives import stored_system
 from stablerisk.shared.source import EventsTable, FollowUpTable, SubjectsTable
 from stablerisk.spark_jobs.blocks.codes import ANY_ICD
-from stablerisk.spark_jobs.readers.vocabularies import VOCABULARIES
 from stablerisk.spark_jobs.sheet import Code, Parsed, Sheet
+from stablerisk.spark_jobs.subjects import NO_START
 
-_SYSTEMS = {"icd9": "icd9cm", "icd10": "icd10cm"} | {name.lower(): facts[0] for name, facts in VOCABULARIES.items()}
 _YES, _NO = ("1", "true", "t", "yes", "y", "x"), ("0", "false", "f", "no", "n")
-# Follow-up without a start column holds every record before its end.
-NO_START = date(1800, 1, 1)
 
 
 def parse(sheet: Sheet) -> Parsed:
@@ -51,9 +47,9 @@ def _subjects(sheet: Sheet, table: SubjectsTable) -> Parsed:
 
 
 def _events(sheet: Sheet, table: EventsTable) -> Parsed:
-    system = _SYSTEMS.get(table.system.lower(), table.system.lower())
-    if table.kind == "procedure":
-        system = {"icd9cm": "icd9proc", "icd10cm": "icd10pcs", ANY_ICD: "procedure"}.get(system, system)
+    system = stored_system(table.kind, table.system)
+    if (table.kind, system) == ("procedure", ANY_ICD):
+        system = "procedure"
     value = sheet.number(table.value)
     codes = [
         sheet.diagnosis(column, system)

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 # Name -> (system, the kind of event that its codes usually are).
 VOCABULARIES = {
     "ICD9CM": ("icd9cm", "diagnosis"),
+    "ICD9": ("icd9cm", "diagnosis"),
     "ICD10CM": ("icd10cm", "diagnosis"),
     "ICD10": ("icd10cm", "diagnosis"),
     "SNOMED": ("snomed", "diagnosis"),
