@@ -125,9 +125,13 @@ def prune(pipeline: Pipeline, keep: int) -> Summary:
     promoted = [entry["version"] for entry in service.entries if entry["action"] == "promoted"]
     # A model that was rolled back goes before one that a rollback may still need.
     others = [version for version in promoted if version not in standing] + standing[:-1]
-    pruned = [version for version in others[: max(len(others) - keep, 0)] if service.model_folder(version).exists()]
-    for version in pruned:
-        remove(service.model_folder(version).parent)
+    old = others[: max(len(others) - keep, 0)]
+    pruned = [version for version in old if (service.model_folder(version) / "model.json").exists()]
+    for folder in map(service.model_folder, old):
+        # A recalibrated model's card points to its parent's.
+        for path in [*folder.parent.glob(DONE), *folder.glob("*"), *folder.parent.glob("*")]:
+            if path.name not in (folder.name, "card.html", "manifest.json"):
+                remove(path)
     ingests = list(workspace.root.glob(f"data/*/{DONE}"))
     current = {read_json(done)["key"] for done in ingests}
     for done in list(workspace.root.glob(f"tensors/*/{DONE}")):

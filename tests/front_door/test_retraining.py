@@ -118,10 +118,11 @@ def test_a_matched_model_is_not_served(claims):
 def test_pruning_keeps_the_model_that_a_rollback_needs(tmp_path):
     service = Service(Workspace(tmp_path), "study")
     for version in "abc":
-        write_files(service.model_folder(version), {"model.json": "{}"})
+        write_files(service.model_folder(version), {"model.json": "{}", "card.html": ""})
         service.record(date(2016, 1, 1), "promoted", version, "", "")
     service.roll_back()
     assert stablerisk.prune(make_study("claims"), tmp_path, keep=1)["pruned"] == ["c"]
+    assert [path.name for path in service.model_folder("c").iterdir()] == ["card.html"]
     assert stablerisk.rollback(make_study("claims"), tmp_path)["model"] == str(service.model_folder("a"))
 
 
