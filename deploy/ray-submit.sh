@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a stablerisk command as a Ray job, from the wheel.
 #   ray-submit.sh WHEEL ADDRESS train STUDY --workspace DIR
-# Only the wheel and the study travel, so source.path and the workspace must be absolute or s3://.
+# Only the wheel and the study travel, so the workspace and every path in the study must be absolute or s3://.
 # `ray` reads the token from RAY_AUTH_TOKEN or its own file; it is never on a command line.
 set -euo pipefail
 wheel=$1 address=$2 command=$3 study=$4

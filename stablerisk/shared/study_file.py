@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from upath import UPath
 
 from stablerisk.shared.errors import InputError, suggestion
 from stablerisk.shared.study import Study
@@ -32,9 +33,9 @@ class _AsTyped(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_study(path: str | Path, overrides: Overrides = ()) -> Study:
+def load_study(path: str | Path | UPath, overrides: Overrides = ()) -> Study:
     """Read a study file. `overrides` are `key=value` texts, as for `--set`, or a mapping of dotted keys to values."""
-    path = Path(path)
+    path = UPath(path)
     try:
         raw = _parse(path.read_text(encoding="utf-8-sig"), path.name)
     except (OSError, UnicodeDecodeError) as error:
@@ -45,7 +46,7 @@ def load_study(path: str | Path, overrides: Overrides = ()) -> Study:
 
 
 def with_overrides(study: Study, overrides: Overrides) -> Study:
-    return _build(study.dump(), overrides, Path.cwd())
+    return _build(study.dump(), overrides, UPath.cwd())
 
 
 def _parse(text: str, origin: str) -> Any:
@@ -55,7 +56,7 @@ def _parse(text: str, origin: str) -> Any:
         raise InputError(f"{origin} is not valid YAML: {error}") from None
 
 
-def _build(raw: dict[str, Any], overrides: Overrides, folder: Path) -> Study:
+def _build(raw: dict[str, Any], overrides: Overrides, folder: UPath) -> Study:
     for key, value in _pairs(overrides):
         *parents, last = key.split(".")
         node = raw
@@ -72,7 +73,8 @@ def _build(raw: dict[str, Any], overrides: Overrides, folder: Path) -> Study:
         for parent in parents:
             holder = holder.get(parent) if isinstance(holder, dict) else None
         if isinstance(holder, dict) and holder.get(last) and "://" not in str(holder[last]):
-            holder[last] = str((folder / Path(str(holder[last])).expanduser()).resolve())
+            typed = Path(str(holder[last])).expanduser()
+            holder[last] = str((typed if typed.is_absolute() else folder / str(typed)).resolve())
     try:
         return Study.model_validate(raw)
     except ValidationError as error:

@@ -1,6 +1,7 @@
 from datetime import date
 
 import pytest
+from upath import UPath
 
 from stablerisk import InputError, load_study
 from stablerisk.shared.study import Study
@@ -29,6 +30,12 @@ def test_defaults_and_paths(path):
     study = load_study(path, ["train.hidden=32", "features.code_length=null"])
     assert (study.source.path, study.shift.until) == (str(path.parent / "claims"), date(2015, 12, 31))
     assert (study.train.hidden, study.features.code_length) == (32, None)
+
+
+def test_a_study_in_an_object_store_has_its_relative_paths_there():
+    UPath("memory://studies/one/study.yaml").write_text(STUDY)
+    study = load_study("memory://studies/one/study.yaml", ["source.path=../claims", "train.crosswalk=/data/moves.csv"])
+    assert (study.source.path, study.train.crosswalk) == ("memory://studies/claims", "/data/moves.csv")
 
 
 def test_a_study_survives_the_trip_to_an_engine(path):
