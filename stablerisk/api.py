@@ -88,7 +88,9 @@ def report(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
         results.of_cohort(pipeline)
         pipeline.drift()
         pipeline.outcome_rates()
-        return results.of_training(pipeline.tuned(), with_drift=True)
+        pipeline.from_spark(pipeline.cohort())
+        comparison = grid.compare(pipeline) if pipeline.study.compare else None
+        return results.of_training(pipeline.tuned(), with_drift=True, comparison=comparison)
 
 
 run = report

@@ -48,7 +48,10 @@ def crossed(*axes: list[Variant]) -> list[Variant]:
 
 def _cells(pipeline: Pipeline, variants: list[Variant], seeds: tuple[int, ...]) -> Iterator[dict[str, Any]]:
     for names, changes in variants:
-        varied = pipeline.about(with_overrides(pipeline.study, changes)).dated()
+        asked = with_overrides(pipeline.study, changes)
+        varied = pipeline.about(asked).dated()
+        if asked.train.method not in (varied.study.train.method, "auto"):
+            raise InputError(f"`shift: auto` found no change for {asked.train.method} to adapt to. Give shift.date.")
         cohort = varied.cohort()
         inputs, folds = varied.training_inputs(cohort), varied.study.cohort.folds
         for seed, fold in product(seeds, range(folds) if folds else [None]):

@@ -10,7 +10,7 @@ from stablerisk.shared.jobs import Summary
 def of_ingest(pipeline: Pipeline) -> Summary:
     data = pipeline.ingest
     paths = {name: str(data.folder / name) for name in ("events", "subjects", "follow_up", "rejects")}
-    warnings = list(data.summary["warnings"])
+    warnings = [*data.summary["warnings"], *pipeline.warnings]
     return {
         **paths,
         "quality": data.summary,
@@ -30,13 +30,16 @@ def of_cohort(pipeline: Pipeline) -> Summary:
     )
 
 
-def of_training(pipeline: Pipeline, with_drift: bool) -> Summary:
+def of_training(pipeline: Pipeline, with_drift: bool, comparison: grid.Comparison | None = None) -> Summary:
     found, trained = of_cohort(pipeline), pipeline.train()
     summary = trained.summary
     found["warnings"] += cohort_checks.unjudged_splits(found["splits"], summary["metrics"], pipeline.study)
+    if pipeline.study.train.crosswalk and summary["crosswalk"] is None:
+        found["warnings"].append(
+            "train.crosswalk was not applied: it needs a shift, and `crosswalk` or `auto` to keep it."
+        )
     model_card.write(pipeline, pipeline.cohort(), trained)
     drift, rates = (pipeline.drift(), pipeline.outcome_rates()) if with_drift else (None, None)
-    comparison = grid.compare(pipeline) if with_drift and pipeline.study.compare else None
     report = pages.study_report(pipeline, trained, drift, rates, comparison, found["warnings"])
     found |= {name: str(trained.folder / name) for name in ("predictions", "model")}
     found |= {name: summary[name] for name in ("metrics", "threshold", "auto", "outcome_drift") if name in summary}

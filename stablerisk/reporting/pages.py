@@ -56,7 +56,7 @@ def study_report(
     return _publish(
         pipeline,
         "study.html",
-        (trained.key, drift and drift.key, comparison and comparison.as_json()),
+        (trained.key, drift and drift.key, comparison and comparison.as_json(), warnings),
         comparison.tables if comparison else {},
         title=pipeline.study.name,
         cohort=pipeline.cohort().summary,

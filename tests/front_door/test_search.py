@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import stablerisk
-from stablerisk import grid_statistics
+from stablerisk import InputError, grid_statistics
+from stablerisk.pipeline import Output, Pipeline
 from stablerisk.recipes import type_one_error
 from stablerisk.recipes.tables import mean_and_sd
 
@@ -40,6 +41,13 @@ def test_compare_fits_each_cell_once_and_shares_weights(claims):
     assert len(set(claims.workspace.glob("adaptation/weights-*")) - before) <= 2
     assert len(pd.read_csv(Path(found["csv"]) / "summary.csv")) == 6
     assert stablerisk.compare(claims.study(compare=grid | {"methods": ["reweight"]}), claims.workspace)["ran"] == {}
+
+
+def test_no_method_is_compared_under_its_name_where_auto_finds_no_shift(claims, monkeypatch):
+    monkeypatch.setattr(Pipeline, "drift", lambda _: Output("", None, {"changes": []}))
+    study = claims.study(shift="auto", compare={"methods": ["reweight", "none"]})
+    with pytest.raises(InputError, match="no change for reweight"):
+        stablerisk.compare(study, claims.workspace)
 
 
 def test_folds_and_the_matrix_of_groups(claims):
