@@ -66,7 +66,7 @@ def simulate(
     folder: Annotated[str, typer.Argument(help="Where to write the files.")] = "claims",
     patients: int = 50_000,
     population: Annotated[str, typer.Option(help="cardiac or liver.")] = "cardiac",
-    shift: Annotated[str, typer.Option(help="none, or any of population,coding,outcome.")] = "none",
+    shift: Annotated[list[str] | None, typer.Option(help="none, or any of population,coding,outcome.")] = None,
     shift_date: str = "2015-10-01",
     seed: int = 0,
     world: Annotated[int, typer.Option(help="Picks the code tables and the effects.")] = 0,
@@ -75,7 +75,7 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Write simulated claims in the MarketScan layout."""
-    shifts = [kind.strip() for kind in shift.split(",") if kind.strip() not in ("", "none")]
+    shifts = [kind.strip() for kind in ",".join(shift or []).split(",") if kind.strip() not in ("", "none")]
     settings = {"patients": patients, "population": population, "shift_date": shift_date, "stay_years": stay_years}
     _finish(stablerisk.simulate(folder, shifts=shifts, seed=seed, world=world, format=file_format, **settings), as_json)
 

@@ -1,11 +1,14 @@
+import json
 from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import stablerisk
 from stablerisk import InputError
+from stablerisk.cli import app
 from stablerisk.shared.days import day_number
 from stablerisk.simulation.patients import chunks, true_risk
 from stablerisk.simulation.populations import Simulation
@@ -29,6 +32,15 @@ def test_simulating_never_overwrites_other_files(tmp_path):
     with pytest.raises(InputError, match="other files"):
         stablerisk.simulate(tmp_path, patients=10)
     assert (tmp_path / "demo.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("given", "planted"),
+    [([], []), (["none"], []), (["coding, outcome"], ["coding", "outcome"]), (["coding", "outcome"],) * 2],
+)
+def test_every_shift_on_the_command_line_is_planted(tmp_path, given, planted):
+    CliRunner().invoke(app, ["simulate", str(tmp_path), "--patients=10", *(f"--shift={each}" for each in given)])
+    assert json.loads((tmp_path / "SIMULATED.json").read_text())["settings"]["shifts"] == planted
 
 
 def test_under_heavy_censoring_mean_predicted_risk_is_within_a_tenth_of_the_truth(engines, tmp_path):
