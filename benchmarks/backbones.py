@@ -11,11 +11,11 @@ import torch
 
 from stablerisk import load_study
 from stablerisk.api import open_pipeline
-from stablerisk.ray_training.loading import load_rows
-from stablerisk.ray_training.loop import Context
-from stablerisk.ray_training.metrics import Scored
-from stablerisk.ray_training.task import Task
-from stablerisk.shared.settings import Backbone, Features
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.evaluation.metrics import Scored
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.task import Task
+from stablerisk.shared.study.settings import Backbone, Features
 
 
 def measure(backbone, settings, inputs):

@@ -9,7 +9,7 @@ from datetime import date
 import pandas as pd
 import pyarrow as pa
 
-from stablerisk.shared.features import feature_names
+from stablerisk.shared.codes.features import feature_names
 from stablerisk.simulation.claims import ICD10_DAY, claims_tables
 from stablerisk.simulation.patients import chunks
 from stablerisk.simulation.populations import Simulation

@@ -7,7 +7,7 @@ import pandas as pd
 
 import stablerisk
 from stablerisk import recipes
-from stablerisk.shared.icd import to_icd10
+from stablerisk.shared.codes.icd import to_icd10
 from stablerisk.simulation.populations import POPULATIONS
 
 # A four-year window leaves out most of the signs that come before a diagnosis.

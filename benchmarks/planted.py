@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from stablerisk.ray_training.examples import Examples, Shape, Visits
+from stablerisk.ray_training.data.examples import Examples, Shape, Visits
 
 
 def examples_from(histories, labels, tokens, weights=None):

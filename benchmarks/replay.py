@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 import stablerisk
 from benchmarks import shift_data
 from stablerisk.api import open_pipeline
-from stablerisk.ray_training.evaluation import measure
-from stablerisk.ray_training.experiment import predictions
-from stablerisk.ray_training.loading import load_rows
-from stablerisk.service import Service
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.evaluation.performance import measure
+from stablerisk.ray_training.stages.experiment import predictions
+from stablerisk.serving.service import Service
 from stablerisk.shared.days import day_number
-from stablerisk.shared.study_file import with_overrides
-from stablerisk.shared.workspace import Workspace
+from stablerisk.shared.storage.workspace import Workspace
+from stablerisk.shared.study.file import with_overrides
 
 MONTHS = pd.date_range("2015-09-01", "2016-08-01", freq="MS").date.tolist()
 DESIGN = {"kind": "landmark", "start": "2015-01-01", "every_months": 3, "horizon_days": 180}

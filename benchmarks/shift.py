@@ -13,16 +13,17 @@ import pandas as pd
 import torch
 from scipy.special import expit
 
-from stablerisk.ray_training import description, experiment
-from stablerisk.ray_training.blending import blended
-from stablerisk.ray_training.loop import Context
+from stablerisk.ray_training.evaluation import description
+from stablerisk.ray_training.evaluation.metrics import Scored
+from stablerisk.ray_training.fitting.blending import blended
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.paired import labelled
+from stablerisk.ray_training.fitting.task import for_fitting
 from stablerisk.ray_training.methods import METHODS
-from stablerisk.ray_training.metrics import Scored
-from stablerisk.ray_training.paired import labelled
-from stablerisk.ray_training.task import for_fitting
+from stablerisk.ray_training.stages import experiment
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.settings import Method
-from stablerisk.shared.study_file import with_overrides
+from stablerisk.shared.study.file import with_overrides
+from stablerisk.shared.study.settings import Method
 
 
 def _ceilings(task, tested):
@@ -71,7 +72,7 @@ def fit_every_method(name, study, inputs, rows, seed, methods):
 
 
 def print_tables(fits):
-    from stablerisk.grid_statistics import differences
+    from stablerisk.pipeline.grid_statistics import differences
 
     gains = differences(fits, ["scenario", "method"], ["method"], "auprc")
     gains["cell"] = [f"{row.difference:+.3f} ± {row.high - row.difference:.3f}" for row in gains.itertuples()]
@@ -89,7 +90,7 @@ def print_tables(fits):
 def main():
     import stablerisk
     from benchmarks import shift_data
-    from stablerisk.ray_training.loading import load_rows
+    from stablerisk.ray_training.data.loading import load_rows
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))

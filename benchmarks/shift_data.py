@@ -7,14 +7,15 @@ import pandas as pd
 
 import stablerisk
 from stablerisk.api import open_pipeline
-from stablerisk.ray_training.description import code_shift
-from stablerisk.ray_training.experiment import make_task
-from stablerisk.ray_training.loading import load_rows
-from stablerisk.ray_training.loop import Context
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.evaluation.description import code_shift
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.task import Fitted
 from stablerisk.ray_training.methods import balance, reweight
-from stablerisk.ray_training.task import Fitted
-from stablerisk.shared import icd, tables
-from stablerisk.shared.study_file import with_overrides
+from stablerisk.ray_training.stages.experiment import make_task
+from stablerisk.shared.codes import icd
+from stablerisk.shared.storage import tables
+from stablerisk.shared.study.file import with_overrides
 from stablerisk.simulation.world import make_world
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

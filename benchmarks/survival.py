@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stablerisk.ray_training.examples import Examples, Shape, Visits
-from stablerisk.ray_training.learners import Neural
-from stablerisk.ray_training.loop import Context
-from stablerisk.ray_training.survival_metrics import concordance
-from stablerisk.shared.settings import Train
+from stablerisk.ray_training.data.examples import Examples, Shape, Visits
+from stablerisk.ray_training.evaluation.survival_metrics import concordance
+from stablerisk.ray_training.fitting.learners import Neural
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.shared.study.settings import Train
 
 # File -> its time and event columns, and the pattern of its features.
 SETS = {

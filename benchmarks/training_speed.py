@@ -9,10 +9,10 @@ import torch
 
 from benchmarks.peers.dense import dipole_epochs
 from benchmarks.planted import planted, shape_of
-from stablerisk.ray_training.backbones import ENCODERS
-from stablerisk.ray_training.loop import Context, Trainer
-from stablerisk.ray_training.network import Network
-from stablerisk.shared.settings import Train
+from stablerisk.ray_training.fitting.loop import Context, Trainer
+from stablerisk.ray_training.models.backbones import ENCODERS
+from stablerisk.ray_training.models.network import Network
+from stablerisk.shared.study.settings import Train
 
 
 def patients_a_second(examples, settings, device):

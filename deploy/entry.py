@@ -1,5 +1,5 @@
 """spark-submit takes a file, not a module."""
 
-from stablerisk.cli import main
+from stablerisk.cli.commands import main
 
 main()

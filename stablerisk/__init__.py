@@ -8,10 +8,10 @@ __version__ = "0.2.0"
 # Imported on first use, so that `--help`, and each half on its own cluster, load only what they need.
 _HOMES = {
     "InputError": "shared.errors",
-    "Study": "shared.study",
-    "load_study": "shared.study_file",
-    "load_model": "ray_training.model",
-    "keep_engines": "engines",
+    "Study": "shared.study.model",
+    "load_study": "shared.study.file",
+    "load_model": "ray_training.models.model",
+    "keep_engines": "pipeline.engines",
     **dict.fromkeys(
         (
             *("init", "simulate", "ingest", "cohort", "train", "tune", "compare", "explain", "drift", "report", "run"),

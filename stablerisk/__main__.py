@@ -1,3 +1,3 @@
-from stablerisk.cli import main
+from stablerisk.cli.commands import main
 
 main()

@@ -9,20 +9,23 @@ from typing import Any
 from pydantic import ValidationError
 from upath import UPath
 
-from stablerisk import grid, recipes, results, retraining, starter
-from stablerisk.engines import engines_for_command
-from stablerisk.pipeline import Pipeline
-from stablerisk.progress import progress_bars
+from stablerisk import recipes, results
+from stablerisk.pipeline import grid
+from stablerisk.pipeline.engines import engines_for_command
+from stablerisk.pipeline.progress import progress_bars
+from stablerisk.pipeline.stages import Pipeline
 from stablerisk.reporting import pages
-from stablerisk.service import Service
+from stablerisk.serving import retraining
+from stablerisk.serving.service import Service
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Summary
-from stablerisk.shared.storage import is_local, write_bytes
-from stablerisk.shared.study import Study
-from stablerisk.shared.study_file import Overrides, load_study
-from stablerisk.shared.workspace import Workspace
+from stablerisk.shared.storage.files import is_local, write_bytes
+from stablerisk.shared.storage.workspace import Workspace
+from stablerisk.shared.study.file import Overrides, load_study
+from stablerisk.shared.study.model import Study
 from stablerisk.simulation.files import write_simulation
 from stablerisk.simulation.populations import Simulation
+from stablerisk.starter import study_writer
 
 StudyLike = Study | str | Path
 Folder = str | Path
@@ -46,7 +49,7 @@ def _day(text: date | str) -> date:
 
 def init(path: Folder | None = None, out: Folder = "study.yaml") -> Summary:
     """Write a commented study for the files at `path`."""
-    return starter.write_study(path, Path(out))
+    return study_writer.write_study(path, Path(out))
 
 
 def simulate(folder: Folder, **settings: Any) -> Summary:

@@ -1,8 +1,9 @@
 """What the commands return: the paths and figures of each stage, under the keys that `--json` prints."""
 
-from stablerisk import cohort_checks, grid, model_card
-from stablerisk.pipeline import Pipeline
+from stablerisk.pipeline import cohort_checks, grid
+from stablerisk.pipeline.stages import Pipeline
 from stablerisk.reporting import pages
+from stablerisk.serving import model_card
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Summary
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 import stablerisk
-from stablerisk.engine_commands import spark_environment
+from stablerisk.pipeline.engine_commands import spark_environment
 from tests.in_process import InProcessEngines
 from tests.studies import make_study
 
@@ -37,7 +37,7 @@ def brief_java():
 
 @pytest.fixture(scope="session")
 def spark(engines):
-    from stablerisk.shared.study import Spark
+    from stablerisk.shared.study.model import Spark
     from stablerisk.spark_jobs.session import session_for
 
     return session_for(Spark())

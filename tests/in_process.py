@@ -1,19 +1,19 @@
 """Engines for tests: Spark stages and single fits run in this process; searches, grids and scoring go to Ray."""
 
-from stablerisk.engines import Engines
+from stablerisk.pipeline.engines import Engines
 from stablerisk.shared.jobs import execute
-from stablerisk.shared.storage import read_json
+from stablerisk.shared.storage.files import read_json
 
 
 def _without_ray(job):
-    from stablerisk.ray_training import explanation, tick, training
-    from stablerisk.ray_training.loop import Context
-    from stablerisk.ray_training.store import FileCheckpoint
+    from stablerisk.ray_training.fitting.loop import Context
+    from stablerisk.ray_training.fitting.store import FileCheckpoint
+    from stablerisk.ray_training.stages import contest, explanation, training
 
     return (
         explanation.run(job)
         if job.stage == "explain"
-        else {"train": training, "tick": tick}[job.stage].run(
+        else {"train": training, "tick": contest}[job.stage].run(
             job, Context(checkpoint=FileCheckpoint(job.out / "checkpoints"))
         )
     )

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from deltalake import DeltaTable
 
-from stablerisk.shared.study import Study
-from stablerisk.shared.study_file import with_overrides
+from stablerisk.shared.study.file import with_overrides
+from stablerisk.shared.study.model import Study
 
 _BASE = {
     "source": {"format": "marketscan", "path": "claims"},

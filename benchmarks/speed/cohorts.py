@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed.measuring import measured, show
-from stablerisk.shared import icd
-from stablerisk.shared.study_file import with_overrides
+from stablerisk.shared.codes import icd
+from stablerisk.shared.study.file import with_overrides
 
 
 def _stages(pipeline, label):

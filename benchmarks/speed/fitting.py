@@ -9,17 +9,17 @@ import torch
 
 from benchmarks.peers import dense
 from benchmarks.speed.measuring import measured, show
-from stablerisk.ray_training.description import code_shift
-from stablerisk.ray_training.experiment import make_task
-from stablerisk.ray_training.learners import Neural
-from stablerisk.ray_training.loading import load_rows
-from stablerisk.ray_training.loop import Context, Trainer
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.data.vocabulary import Vocabulary
+from stablerisk.ray_training.evaluation.description import code_shift
+from stablerisk.ray_training.evaluation.metrics import Scored
+from stablerisk.ray_training.fitting.learners import Neural
+from stablerisk.ray_training.fitting.loop import Context, Trainer
+from stablerisk.ray_training.fitting.task import Fitted
 from stablerisk.ray_training.methods import reweight
-from stablerisk.ray_training.metrics import Scored
-from stablerisk.ray_training.network import Network
-from stablerisk.ray_training.task import Fitted
-from stablerisk.ray_training.vocabulary import Vocabulary
-from stablerisk.shared.settings import Train
+from stablerisk.ray_training.models.network import Network
+from stablerisk.ray_training.stages.experiment import make_task
+from stablerisk.shared.study.settings import Train
 
 # The dense model sets the limit: it takes minutes an epoch on the whole cohort.
 TRAIN_ROWS, VALID_ROWS, MOST_EPOCHS = 6400, 3000, 8

@@ -6,9 +6,9 @@ from types import ModuleType
 
 from stablerisk.recipes import hcc_in_nafld, stable_prediction
 from stablerisk.shared.errors import InputError, suggestion
-from stablerisk.shared.storage import is_local
-from stablerisk.shared.study import Study
-from stablerisk.shared.study_file import Overrides, load_study, with_overrides
+from stablerisk.shared.storage.files import is_local
+from stablerisk.shared.study.file import Overrides, load_study, with_overrides
+from stablerisk.shared.study.model import Study
 
 RECIPES = {"stable-prediction": stable_prediction, "hcc-in-nafld": hcc_in_nafld}
 

@@ -4,17 +4,17 @@ from typing import Any
 
 import pandas as pd
 
-from stablerisk import grid_statistics
-from stablerisk.grid import by_group, crossed, fit_grid
-from stablerisk.pipeline import Pipeline
+from stablerisk.pipeline import grid_statistics
+from stablerisk.pipeline.grid import by_group, crossed, fit_grid
+from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes import type_one_error
 from stablerisk.recipes.tables import axis, choices, mean_and_sd
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
 from stablerisk.reporting.rendering import attrition_table, count
-from stablerisk.shared.storage import write_json
-from stablerisk.shared.study_file import load_study, with_overrides
-from stablerisk.shared.workspace import digest
+from stablerisk.shared.storage.files import write_json
+from stablerisk.shared.storage.workspace import digest
+from stablerisk.shared.study.file import load_study, with_overrides
 
 TITLE = "Deep learning for the risk of hepatocellular carcinoma in NAFLD"
 QUICK = {"cohort.folds": 3, "train.hidden": 32, "features.max_visits": 40}

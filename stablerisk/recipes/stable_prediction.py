@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from stablerisk import grid_statistics
-from stablerisk.grid import Variant, crossed, fit_grid
-from stablerisk.pipeline import Pipeline
+from stablerisk.pipeline import grid_statistics
+from stablerisk.pipeline.grid import Variant, crossed, fit_grid
+from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes.tables import axis, choices, mean_and_sd, split_statistics
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
-from stablerisk.shared import tables
-from stablerisk.shared.study_file import with_overrides
+from stablerisk.shared.storage import tables
+from stablerisk.shared.study.file import with_overrides
 
 TITLE = "Stable clinical risk prediction against distribution shift"
 # Exact matching needs the paper's million patients to find its controls.

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from stablerisk.grid import Variant
+from stablerisk.pipeline.grid import Variant
 from stablerisk.reporting.rendering import count
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 from upath import UPath
 
-from stablerisk.grid import Comparison
-from stablerisk.pipeline import Output, Pipeline
+from stablerisk.pipeline.grid import Comparison
+from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting import charts
 from stablerisk.reporting.rendering import render
 from stablerisk.shared.jobs import Summary
-from stablerisk.shared.spreadsheets import to_csv
-from stablerisk.shared.storage import write_bytes
-from stablerisk.shared.workspace import stage_key
+from stablerisk.shared.storage.files import write_bytes
+from stablerisk.shared.storage.spreadsheets import to_csv
+from stablerisk.shared.storage.workspace import stage_key
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from typing import Any
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.storage import read_json, write_json
-from stablerisk.shared.study import Study
+from stablerisk.shared.storage.files import read_json, write_json
+from stablerisk.shared.study.model import Study
 
 Summary = dict[str, Any]
 SCRATCH_VARIABLE = "STABLERISK_SCRATCH"

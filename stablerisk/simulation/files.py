@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.source import SIMULATED_MARKER
+from stablerisk.shared.study.source import SIMULATED_MARKER
 from stablerisk.simulation.claims import ICD10_DAY, claims_tables
 from stablerisk.simulation.patients import chunks
 from stablerisk.simulation.populations import Simulation

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt
 
-from stablerisk.shared.section import Section
+from stablerisk.shared.study.section import Section
 
 
 class Simulation(Section):

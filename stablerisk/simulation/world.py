@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from stablerisk.shared import icd
-from stablerisk.shared.code_sets import BUILT_IN
+from stablerisk.shared.codes import icd
+from stablerisk.shared.study.rules import BUILT_IN
 from stablerisk.simulation.populations import POPULATIONS, Outcome
 
 BACKGROUND_CODES = 4000

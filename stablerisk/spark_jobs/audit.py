@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.headers import MAX_LINE
-from stablerisk.shared.source import Source
-from stablerisk.shared.source_files import SourceFile
+from stablerisk.shared.sources.headers import MAX_LINE
+from stablerisk.shared.sources.source_files import SourceFile
+from stablerisk.shared.study.source import Source
 from stablerisk.spark_jobs.blocks.parts import PARTITION
 from stablerisk.spark_jobs.blocks.records import TALLY
 from stablerisk.spark_jobs.sheet import DAY_FIRST, EITHER_ORDER, LINE_TOO_LONG, MONTH_FIRST, ORDERS, UNCLOSED_QUOTE

@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from stablerisk.shared.jobs import Job, Summary
-from stablerisk.shared.study import Study
+from stablerisk.shared.study.model import Study
 from stablerisk.spark_jobs import tensors
 from stablerisk.spark_jobs.cells import draw
 from stablerisk.spark_jobs.delta import read_table, write_table

@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from scipy.special import xlogy
 
-from stablerisk.shared.features import describe_feature
-from stablerisk.shared.icd import describe
+from stablerisk.shared.codes.features import describe_feature
+from stablerisk.shared.codes.icd import describe
 from stablerisk.shared.jobs import Job, Summary
 from stablerisk.spark_jobs import tensors
 from stablerisk.spark_jobs.change_points import share_z

@@ -13,8 +13,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 from upath import UPath
 
-from stablerisk.shared import tables
-from stablerisk.shared.storage import remove
+from stablerisk.shared.storage import tables
+from stablerisk.shared.storage.files import remove
 from stablerisk.spark_jobs.blocks import parts
 
 # `map_table` holds a whole file in memory.

@@ -7,8 +7,8 @@ from dateutil.relativedelta import relativedelta
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from stablerisk.shared.codes.features import describe_feature
 from stablerisk.shared.days import day_number
-from stablerisk.shared.features import describe_feature
 from stablerisk.shared.jobs import Job, Summary
 from stablerisk.spark_jobs import change_points, tensors
 from stablerisk.spark_jobs.delta import read_table, write_table

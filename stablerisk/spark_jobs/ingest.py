@@ -10,13 +10,13 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.headers import Header, read_header
 from stablerisk.shared.jobs import Job, Summary
-from stablerisk.shared.layouts import layouts_of, year_in_name
-from stablerisk.shared.source import Source
-from stablerisk.shared.source_files import SourceFile
-from stablerisk.shared.storage import read_json, remove, write_json
-from stablerisk.shared.workspace import DONE
+from stablerisk.shared.sources.headers import Header, read_header
+from stablerisk.shared.sources.layouts import layouts_of, year_in_name
+from stablerisk.shared.sources.source_files import SourceFile
+from stablerisk.shared.storage.files import read_json, remove, write_json
+from stablerisk.shared.storage.workspace import DONE
+from stablerisk.shared.study.source import Source
 from stablerisk.spark_jobs import audit, parsing, quality, subjects
 from stablerisk.spark_jobs.blocks import counts
 from stablerisk.spark_jobs.blocks.parts import PARTS

@@ -8,7 +8,7 @@ from upath import UPath
 
 from stablerisk import __version__
 from stablerisk.shared.jobs import Job, Summary
-from stablerisk.shared.storage import remove, write_json
+from stablerisk.shared.storage.files import remove, write_json
 from stablerisk.spark_jobs.delta import read_table
 from stablerisk.spark_jobs.readers.meds import ENROLMENT_END, ENROLMENT_START
 from stablerisk.spark_jobs.readers.vocabularies import VOCABULARIES

@@ -12,10 +12,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from upath import UPath
 
-from stablerisk.shared import icd
+from stablerisk.shared.codes import icd
+from stablerisk.shared.codes.source_codes import EVENT_COLUMNS, NATIVE
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Summary
-from stablerisk.shared.natives import EVENT_COLUMNS, NATIVE
 from stablerisk.spark_jobs.audit import Tally
 from stablerisk.spark_jobs.blocks.counts import CODE_COUNTS, code_counts
 from stablerisk.spark_jobs.delta import map_table, read_table, write_table

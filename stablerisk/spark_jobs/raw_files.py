@@ -12,10 +12,10 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 from upath import UPath
 
-from stablerisk.shared import tables
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.headers import MAX_LINE, Header
-from stablerisk.shared.source_files import SourceFile
+from stablerisk.shared.sources.headers import MAX_LINE, Header
+from stablerisk.shared.sources.source_files import SourceFile
+from stablerisk.shared.storage import tables
 from stablerisk.spark_jobs.delta import literal_path
 
 MALFORMED = "_malformed"

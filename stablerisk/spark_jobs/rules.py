@@ -6,8 +6,8 @@ from typing import Any
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from stablerisk.shared.code_sets import PREFIX_SYSTEMS, BySex, CodeSet, LabRule
-from stablerisk.shared.natives import STANDARD_SYSTEMS, bare
+from stablerisk.shared.codes.source_codes import STANDARD_SYSTEMS, bare
+from stablerisk.shared.study.rules import PREFIX_SYSTEMS, BySex, CodeSet, LabRule
 
 
 def any_of(conditions: list[Column]) -> Column:

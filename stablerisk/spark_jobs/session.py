@@ -6,7 +6,7 @@ import tempfile
 
 from pyspark.sql import SparkSession
 
-from stablerisk.shared.study import Spark
+from stablerisk.shared.study.model import Spark
 
 # What the results rely on, in every mode.
 _ALWAYS = {

@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DateType, DoubleType, FloatType, NumericType, TimestampNTZType, TimestampType
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.headers import MAX_LINE, Header
-from stablerisk.shared.source import Source
+from stablerisk.shared.sources.headers import MAX_LINE, Header
+from stablerisk.shared.study.source import Source
 from stablerisk.spark_jobs import cells
 from stablerisk.spark_jobs.raw_files import MALFORMED, cell_names
 

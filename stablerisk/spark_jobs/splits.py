@@ -3,7 +3,7 @@
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from stablerisk.shared.study import FITTING_BELOW, TRAIN_BELOW, Shift
+from stablerisk.shared.study.model import FITTING_BELOW, TRAIN_BELOW, Shift
 
 
 def hashed_split() -> Column:

@@ -12,11 +12,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from upath import UPath
 
-from stablerisk.shared import tables
+from stablerisk.shared.codes.features import names_of
+from stablerisk.shared.codes.source_codes import EVENT_COLUMNS, NATIVE
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.features import names_of
 from stablerisk.shared.jobs import Job, Summary
-from stablerisk.shared.natives import EVENT_COLUMNS, NATIVE
+from stablerisk.shared.storage import tables
 from stablerisk.spark_jobs.blocks import sequences
 from stablerisk.spark_jobs.blocks.parts import PARTS
 from stablerisk.spark_jobs.delta import map_table, write_parts, write_table

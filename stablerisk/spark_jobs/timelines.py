@@ -6,8 +6,8 @@ from datetime import date
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from stablerisk.shared.code_sets import CodeSet, LabRule
-from stablerisk.shared.study import Cohort
+from stablerisk.shared.study.model import Cohort
+from stablerisk.shared.study.rules import CodeSet, LabRule
 from stablerisk.spark_jobs.rules import rule_dates
 from stablerisk.spark_jobs.subjects import NO_START
 

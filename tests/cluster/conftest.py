@@ -9,7 +9,7 @@ import pytest
 from upath import UPath
 
 import stablerisk
-from stablerisk.shared import tables
+from stablerisk.shared.storage import tables
 from tests.studies import make_study
 
 STUDY = {

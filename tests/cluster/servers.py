@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from stablerisk.engine_commands import ray_environment
+from stablerisk.pipeline.engine_commands import ray_environment
 
 CACHE = Path(__file__).parents[2] / ".cache"
 # Short jobs would spend most of their time in the verifier.

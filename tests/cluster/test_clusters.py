@@ -19,11 +19,11 @@ import s3fs
 from upath import UPath
 
 import stablerisk
-from stablerisk.engine_commands import DELTA_VERSION, s3_package
-from stablerisk.service import Overtaken, Service
-from stablerisk.shared import tables
-from stablerisk.shared.storage import read_json, write_json
-from stablerisk.shared.workspace import Workspace
+from stablerisk.pipeline.engine_commands import DELTA_VERSION, s3_package
+from stablerisk.serving.service import Overtaken, Service
+from stablerisk.shared.storage import tables
+from stablerisk.shared.storage.files import read_json, write_json
+from stablerisk.shared.storage.workspace import Workspace
 from stablerisk.spark_jobs.delta import read_table
 from tests.cluster import servers
 

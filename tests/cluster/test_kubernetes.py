@@ -9,7 +9,7 @@ import pytest
 import typer
 import yaml
 
-from stablerisk.cli import app
+from stablerisk.cli.commands import app
 from tests.cluster.servers import CACHE
 
 pytestmark = pytest.mark.cluster

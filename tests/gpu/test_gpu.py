@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from benchmarks.planted import planted, shape_of
-from stablerisk.ray_training.backbones import ENCODERS
-from stablerisk.ray_training.learners import Neural
-from stablerisk.ray_training.loop import Context, Trainer
-from stablerisk.ray_training.metrics import Scored
-from stablerisk.ray_training.network import Network
-from stablerisk.shared.settings import Train
+from stablerisk.ray_training.evaluation.metrics import Scored
+from stablerisk.ray_training.fitting.learners import Neural
+from stablerisk.ray_training.fitting.loop import Context, Trainer
+from stablerisk.ray_training.models.backbones import ENCODERS
+from stablerisk.ray_training.models.network import Network
+from stablerisk.shared.study.settings import Train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 CUDA = torch.device("cuda")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from stablerisk.ray_training.group import Group
-from stablerisk.ray_training.histories import Histories, Rows
-from stablerisk.ray_training.task import Task
-from stablerisk.shared.settings import Features, Train
+from stablerisk.ray_training.data.histories import Histories, Rows
+from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.task import Task
+from stablerisk.shared.study.settings import Features, Train
 
 CODES = 60
 

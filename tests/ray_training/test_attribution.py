@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from stablerisk.ray_training import attribution, explanation
-from stablerisk.ray_training.histories import sum_visits
+from stablerisk.ray_training.data.histories import sum_visits
+from stablerisk.ray_training.evaluation import attribution
 from stablerisk.ray_training.methods import METHODS
+from stablerisk.ray_training.stages import explanation
 from tests.ray_training.rows import make_rows, make_task
 
 ROWS = make_rows(2000)

@@ -10,13 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.planted import examples_from, planted, shape_of
-from stablerisk.ray_training.backbones import ENCODERS
-from stablerisk.ray_training.group import Group
-from stablerisk.ray_training.learners import make_learner
-from stablerisk.ray_training.learners.logistic import ridge_logistic
-from stablerisk.ray_training.learners.tabular import design_matrix
-from stablerisk.ray_training.loop import Context
-from stablerisk.shared.settings import Backbone, Train
+from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.learners import make_learner
+from stablerisk.ray_training.fitting.learners.logistic import ridge_logistic
+from stablerisk.ray_training.fitting.learners.tabular import design_matrix
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.models.backbones import ENCODERS
+from stablerisk.shared.study.settings import Backbone, Train
 
 TRAIN, VALID, TEST = planted(800), planted(200, seed=1), planted(300, seed=2)
 
@@ -38,7 +38,7 @@ def test_learns_a_planted_code(learner):
 
 
 def test_a_score_does_not_depend_on_padding_batch_or_order(learner, monkeypatch):
-    monkeypatch.setattr("stablerisk.ray_training.loop.SCORING_BATCH", 32)
+    monkeypatch.setattr("stablerisk.ray_training.fitting.loop.SCORING_BATCH", 32)
     some = TEST.take(np.arange(33))
     alone = [learner.logits(some.take([row]))[0] for row in range(33)]
     np.testing.assert_allclose(learner.logits(some), alone, atol=1e-4)

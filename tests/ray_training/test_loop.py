@@ -7,13 +7,13 @@ import torch
 from upath import UPath
 
 from benchmarks.planted import planted, shape_of
-from stablerisk.ray_training.examples import Batcher
-from stablerisk.ray_training.group import Group
-from stablerisk.ray_training.loop import Context, accumulate_gradients, fit_network
-from stablerisk.ray_training.network import Network
-from stablerisk.ray_training.objective import Objective
-from stablerisk.ray_training.store import FileCheckpoint
-from stablerisk.shared.settings import Train
+from stablerisk.ray_training.data.examples import Batcher
+from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.loop import Context, accumulate_gradients, fit_network
+from stablerisk.ray_training.fitting.objective import Objective
+from stablerisk.ray_training.fitting.store import FileCheckpoint
+from stablerisk.ray_training.models.network import Network
+from stablerisk.shared.study.settings import Train
 from tests.ray_training.rows import on_two_workers
 
 EXAMPLES, CPU = planted(40), torch.device("cpu")

@@ -9,16 +9,16 @@ from sklearn.metrics import roc_auc_score
 from upath import UPath
 
 from stablerisk import InputError, load_model
-from stablerisk.ray_training import autoencoder, losses
-from stablerisk.ray_training.blending import blended
-from stablerisk.ray_training.description import code_shift
-from stablerisk.ray_training.loop import Context
-from stablerisk.ray_training.methods import METHODS, balance, reweight
-from stablerisk.ray_training.recalibration import recalibrate, recent_rows
-from stablerisk.ray_training.store import Cache
-from stablerisk.ray_training.task import Fitted
-from stablerisk.shared.crosswalk import Crosswalk
-from stablerisk.shared.settings import Method
+from stablerisk.ray_training.evaluation.description import code_shift
+from stablerisk.ray_training.fitting import losses
+from stablerisk.ray_training.fitting.blending import blended
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.recalibration import recalibrate, recent_rows
+from stablerisk.ray_training.fitting.store import Cache
+from stablerisk.ray_training.fitting.task import Fitted
+from stablerisk.ray_training.methods import METHODS, autoencoder, balance, reweight
+from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.study.settings import Method
 from tests.ray_training.rows import CODES, make_rows, make_task, on_two_workers
 
 SHIFTED = make_rows(post_mix=0.8)

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sksurv.metrics import concordance_index_censored, cumulative_dynamic_auc, integrated_brier_score
 from sksurv.util import Surv
 
-from stablerisk.ray_training import evaluation, metrics, survival_metrics
-from stablerisk.ray_training.tick import winner
+from stablerisk.ray_training.evaluation import metrics, performance, survival_metrics
+from stablerisk.ray_training.stages.contest import winner
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=800).round(1)
@@ -50,7 +50,7 @@ def test_net_benefit_by_hand():
 
 def test_intervals_resample_subjects_and_not_rows():
     once = pd.DataFrame({"label": LABEL, "probability": expit(LOGITS), "weight": 1.0, "draw": np.arange(800)})
-    single, repeated = (evaluation.measure(table, 0.5, 400, 0) for table in (once, pd.concat([once] * 4)))
+    single, repeated = (performance.measure(table, 0.5, 400, 0) for table in (once, pd.concat([once] * 4)))
     assert repeated["auroc_low"] == pytest.approx(single["auroc_low"])
     errors = (once.probability - once.label) ** 2
     assert single["brier_high"] - single["brier_low"] == pytest.approx(2 * 1.96 * errors.sem(), rel=0.15)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks.survival import baseline_examples, c_indices
-from stablerisk.ray_training.examples import Shape
-from stablerisk.ray_training.learners import Neural
-from stablerisk.ray_training.loop import Context
-from stablerisk.shared.settings import Train
+from stablerisk.ray_training.data.examples import Shape
+from stablerisk.ray_training.fitting.learners import Neural
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.shared.study.settings import Train
 
 
 @pytest.mark.parametrize("backbone", ["deephit", "gru"])

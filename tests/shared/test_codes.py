@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stablerisk.shared import icd
-from stablerisk.shared.features import feature_names
-from stablerisk.shared.spreadsheets import from_cell, to_csv
+from stablerisk.shared.codes import icd
+from stablerisk.shared.codes.features import feature_names
+from stablerisk.shared.storage.spreadsheets import from_cell, to_csv
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import time
 
 from upath import UPath
 
-from stablerisk.shared import lease
+from stablerisk.shared.storage import lease
 
 
 def test_a_lease_outlives_a_failed_renewal_and_leaves_another_s_alone(tmp_path, monkeypatch):

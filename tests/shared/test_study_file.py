@@ -4,7 +4,7 @@ import pytest
 from upath import UPath
 
 from stablerisk import InputError, load_study
-from stablerisk.shared.study import Study
+from stablerisk.shared.study.model import Study
 
 STUDY = """
 source: {format: marketscan, path: claims}

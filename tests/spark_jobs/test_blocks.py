@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stablerisk.shared.codes.source_codes import EVENT_COLUMNS, NATIVE, distinct_rows, natives_of
 from stablerisk.shared.days import day_number
-from stablerisk.shared.natives import EVENT_COLUMNS, NATIVE, distinct_rows, natives_of
 from stablerisk.spark_jobs.blocks import codes, counts, parts, records, sequences
 
 SWITCH = date(2015, 10, 1)

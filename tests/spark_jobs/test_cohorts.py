@@ -9,8 +9,8 @@ from sksurv.util import Surv
 
 import stablerisk
 from stablerisk import InputError
-from stablerisk.ray_training.loading import load_rows
-from stablerisk.ray_training.task import for_fitting
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.fitting.task import for_fitting
 from tests.spark_jobs import oracle
 from tests.spark_jobs.oracle import on
 from tests.studies import make_study, read, records, write_files

@@ -6,7 +6,7 @@ import pytest
 
 import stablerisk
 from stablerisk.api import open_pipeline
-from stablerisk.shared import icd
+from stablerisk.shared.codes import icd
 from stablerisk.simulation.world import make_world
 from stablerisk.spark_jobs.change_points import Scan
 from stablerisk.spark_jobs.outcome_rates import clearest_step

@@ -207,7 +207,7 @@ def test_incremental_ingest_equals_the_files_now_there(engines, tmp_path, monkey
 
 def _full_disk_at_last_step():
     """Fails after the new rows are committed and before the ledger says so."""
-    from stablerisk.shared.storage import write_json
+    from stablerisk.shared.storage.files import write_json
 
     def write(path, ledger):
         if len(ledger) == 3:

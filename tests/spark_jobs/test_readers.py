@@ -72,7 +72,7 @@ def test_raw_and_meds_mimic_agree_and_the_lab_rule_finds_the_right_patients(publ
 
 
 def test_only_a_value_past_the_threshold_is_abnormal(spark):
-    from stablerisk.shared.code_sets import LabRule
+    from stablerisk.shared.study.rules import LabRule
     from stablerisk.spark_jobs.rules import rule_dates
 
     rows = [(str(value), date(2014, 1, 1), "lab", "loinc", "1742-6", value) for value in (39.0, 40.0, 41.0, None)]

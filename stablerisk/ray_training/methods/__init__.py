@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from stablerisk.ray_training.fitting.task import Fitted, Task
 from stablerisk.ray_training.methods import adversarial, auto, balance, crosswalk, labelled, reweight
-from stablerisk.ray_training.task import Fitted, Task
 
 METHODS: dict[str, Callable[[Task], Fitted]] = {
     "none": labelled.none,

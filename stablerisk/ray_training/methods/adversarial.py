@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from stablerisk.ray_training.histories import Rows
-from stablerisk.ray_training.learners.logistic import ridge_logistic
-from stablerisk.ray_training.shift import normalised
-from stablerisk.ray_training.task import Fitted, Task
-from stablerisk.shared.settings import TABULAR
+from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.fitting.learners.logistic import ridge_logistic
+from stablerisk.ray_training.fitting.shift import normalised
+from stablerisk.ray_training.fitting.task import Fitted, Task
+from stablerisk.shared.study.settings import TABULAR
 
 _DISCRIMINATOR_PENALTY = 1000.0
 

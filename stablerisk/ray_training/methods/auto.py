@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stablerisk.ray_training.blending import blended
-from stablerisk.ray_training.histories import Rows
+from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.fitting.blending import blended
+from stablerisk.ray_training.fitting.paired import improvement_z, labelled
+from stablerisk.ray_training.fitting.recalibration import recalibrate
+from stablerisk.ray_training.fitting.shift import distribution, gap
+from stablerisk.ray_training.fitting.task import Fitted, Task
 from stablerisk.ray_training.methods import balance
-from stablerisk.ray_training.paired import improvement_z, labelled
-from stablerisk.ray_training.recalibration import recalibrate
-from stablerisk.ray_training.shift import distribution, gap
-from stablerisk.ray_training.task import Fitted, Task
 
 # Labels choose only if the held-out rows have this many of the rarer class.
 ENOUGH_LABELS = 30

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import optimize, sparse
 
-from stablerisk.ray_training.group import Group
-from stablerisk.ray_training.histories import Rows
-from stablerisk.ray_training.shift import distribution, effective_share, gap, normalised
-from stablerisk.ray_training.task import Fitted, Task
+from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.shift import distribution, effective_share, gap, normalised
+from stablerisk.ray_training.fitting.task import Fitted, Task
 
 RIDGES = (30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 # Weaker shrinkage must close this much more of the held-out gap to be worth its variance.

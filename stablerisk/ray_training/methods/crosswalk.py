@@ -1,6 +1,6 @@
 """Training and scoring with post-shift codes read as their predecessors."""
 
-from stablerisk.ray_training.task import Fitted, Task
+from stablerisk.ray_training.fitting.task import Fitted, Task
 
 
 def fit(task: Task) -> Fitted:

@@ -1,6 +1,6 @@
 """Plain training on pre-shift rows, post-shift rows, or both."""
 
-from stablerisk.ray_training.task import Fitted, Task
+from stablerisk.ray_training.fitting.task import Fitted, Task
 
 
 def none(task: Task) -> Fitted:

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from scipy import sparse
 
-from stablerisk.ray_training.autoencoder import PLACES, fit_autoencoder, latent_profiles
-from stablerisk.ray_training.group import Group
-from stablerisk.ray_training.histories import Rows
-from stablerisk.ray_training.shift import effective_share, gap, normalised
-from stablerisk.ray_training.store import Arrays
-from stablerisk.ray_training.task import Fitted, Task
+from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.shift import effective_share, gap, normalised
+from stablerisk.ray_training.fitting.store import Arrays
+from stablerisk.ray_training.fitting.task import Fitted, Task
+from stablerisk.ray_training.methods.autoencoder import PLACES, fit_autoencoder, latent_profiles
 
 # The earliest step is kept that comes within this share of the starting held-out loss of the best.
 _CLOSE_ENOUGH = 0.02

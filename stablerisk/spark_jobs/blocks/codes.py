@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stablerisk.shared.natives import STANDARD_SYSTEMS, bare, distinct_rows, stored_system
+from stablerisk.shared.codes.source_codes import STANDARD_SYSTEMS, bare, distinct_rows, stored_system
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", ".", "\\N")
 # Stand-ins for a system that each code's own shape or date decides.

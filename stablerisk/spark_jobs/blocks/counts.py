@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stablerisk.shared.natives import NATIVE, natives_of
+from stablerisk.shared.codes.source_codes import NATIVE, natives_of
 
 SPANS = pa.schema(
     {"subject_id": pa.string(), "first_event": pa.date32(), "last_event": pa.date32(), "events": pa.int64()}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from stablerisk.shared.natives import EVENT_COLUMNS, natives_of
+from stablerisk.shared.codes.source_codes import EVENT_COLUMNS, natives_of
 from stablerisk.spark_jobs.blocks.parts import Batches, as_part
 
 ENTRIES = pa.schema({"subject_id": pa.string(), "entries": pa.binary()})

@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from stablerisk.shared.jobs import Summary
-from stablerisk.shared.study import CaseControl, Study
+from stablerisk.shared.study.model import CaseControl, Study
 from stablerisk.spark_jobs import splits
 from stablerisk.spark_jobs import timelines as ask
 from stablerisk.spark_jobs.attrition import funnel

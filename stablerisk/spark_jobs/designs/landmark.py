@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Summary
-from stablerisk.shared.study import Landmark, Study
+from stablerisk.shared.study.model import Landmark, Study
 from stablerisk.spark_jobs import splits
 from stablerisk.spark_jobs import timelines as ask
 from stablerisk.spark_jobs.attrition import funnel

@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.layouts import year_in_name
+from stablerisk.shared.sources.layouts import year_in_name
 from stablerisk.spark_jobs.sheet import Code, Parsed, Sheet
 
 _RACES = {"1": "white", "2": "black", "3": "other", "5": "hispanic"}

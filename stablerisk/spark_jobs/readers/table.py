@@ -2,9 +2,9 @@
 
 from pyspark.sql import functions as F
 
-from stablerisk.shared.layouts import table_maps
-from stablerisk.shared.natives import stored_system
-from stablerisk.shared.source import EventsTable, FollowUpTable, SubjectsTable
+from stablerisk.shared.codes.source_codes import stored_system
+from stablerisk.shared.sources.layouts import table_maps
+from stablerisk.shared.study.source import EventsTable, FollowUpTable, SubjectsTable
 from stablerisk.spark_jobs.blocks.codes import ANY_ICD
 from stablerisk.spark_jobs.sheet import Code, Parsed, Sheet
 from stablerisk.spark_jobs.subjects import NO_START

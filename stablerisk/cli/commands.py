@@ -1,0 +1,153 @@
+"""The command line. It imports the rest only when a command runs, so that `--help` is quick."""
+
+import errno
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import stablerisk
+from stablerisk.shared.errors import EngineError, InputError
+
+app = typer.Typer(help=stablerisk.__doc__, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+StudyFile = Annotated[str, typer.Argument(metavar="STUDY", help="The study's YAML file.")]
+Workspace = Annotated[
+    str, typer.Option("--workspace", "-w", help="A folder or s3:// prefix for tables, models and reports.")
+]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key of the study.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+AsOf = Annotated[str, typer.Option(metavar="DATE", help="No event after this date is seen.")]
+
+
+def _finish(result: dict[str, Any], as_json: bool) -> None:
+    from stablerisk.cli import terminal
+
+    typer.echo(json.dumps(terminal.finite(result), default=str) if as_json else terminal.describe(result))
+
+
+def _on_study(name: str, study: str, workspace: str, sets: list[str] | None, as_json: bool, **others: Any) -> None:
+    _finish(getattr(stablerisk, name)(stablerisk.load_study(study, sets or ()), workspace=workspace, **others), as_json)
+
+
+def _plain(name: str) -> Callable[..., None]:
+    def command(study: StudyFile, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False) -> None:
+        _on_study(name, study, workspace, sets, as_json)
+
+    return command
+
+
+def _dated(name: str) -> Callable[..., None]:
+    def command(
+        study: StudyFile, as_of: AsOf, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False
+    ) -> None:
+        _on_study(name, study, workspace, sets, as_json, as_of=as_of)
+
+    return command
+
+
+@app.command()
+def init(
+    path: Annotated[str | None, typer.Argument(help="The folder of raw files.")] = None,
+    out: Annotated[str, typer.Option("--out", "-o", help="The study file to write.")] = "study.yaml",
+    as_json: Json = False,
+) -> None:
+    """Look at raw files and write a commented study for them."""
+    _finish(stablerisk.init(path, out), as_json)
+
+
+@app.command()
+def simulate(
+    folder: Annotated[str, typer.Argument(help="Where to write the files.")] = "claims",
+    patients: int = 50_000,
+    population: Annotated[str, typer.Option(help="cardiac or liver.")] = "cardiac",
+    shift: Annotated[list[str] | None, typer.Option(help="none, or any of population,coding,outcome.")] = None,
+    shift_date: str = "2015-10-01",
+    seed: int = 0,
+    world: Annotated[int, typer.Option(help="Picks the code tables and the effects.")] = 0,
+    stay_years: Annotated[float | None, typer.Option(help="Mean enrolment; shorter means more censoring.")] = None,
+    file_format: Annotated[str, typer.Option("--format", help="csv or parquet.")] = "csv",
+    as_json: Json = False,
+) -> None:
+    """Write simulated claims in the MarketScan layout."""
+    shifts = [kind.strip() for kind in ",".join(shift or []).split(",") if kind.strip() not in ("", "none")]
+    settings = {"patients": patients, "population": population, "shift_date": shift_date, "stay_years": stay_years}
+    _finish(stablerisk.simulate(folder, shifts=shifts, seed=seed, world=world, format=file_format, **settings), as_json)
+
+
+for _name, _help in {
+    "ingest": "Read the source files into Delta tables, and check their quality.",
+    "cohort": "Build the cohort and its tensors.",
+    "train": "Fit and evaluate the model.",
+    "report": "Write the HTML report, with drift.",
+    "run": "Run every stage that is not current, through to the report.",
+    "tune": "Search for the best settings, which train then uses.",
+    "compare": "Fit the study's grid of outcomes, windows, backbones, methods and seeds.",
+    "drift": "Find when and how the population's codes changed.",
+    "history": "List the study's ticks, promotions and rollbacks.",
+    "rollback": "Put the previous model back in service.",
+}.items():
+    app.command(_name, help=_help)(_plain(_name))
+app.command("score", help="Score everyone eligible on a date with the model in service.")(_dated("score"))
+app.command("retrain", help="One scheduled tick: challenge the model in service, and promote a better one.")(
+    _dated("retrain")
+)
+
+
+@app.command()
+def explain(
+    study: StudyFile,
+    subject: Annotated[str | None, typer.Option(help="Also show this subject's visits and codes.")] = None,
+    workspace: Workspace = "workspace",
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Rank the model's risk and protective factors."""
+    _on_study("explain", study, workspace, sets, as_json, subject=subject)
+
+
+@app.command()
+def export(
+    study: StudyFile, out: str, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False
+) -> None:
+    """Write events, splits, labels and predictions as MEDS into the folder OUT."""
+    _on_study("export", study, workspace, sets, as_json, out=out)
+
+
+@app.command()
+def prune(
+    study: StudyFile, keep: int = 3, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False
+) -> None:
+    """Delete old models, but never the one in service nor the latest --keep others."""
+    _on_study("prune", study, workspace, sets, as_json, keep=keep)
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, typer.Argument(help="stable-prediction or hcc-in-nafld.")],
+    claims: Annotated[str | None, typer.Option(help="The source's folder. Without it, claims are simulated.")] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds, cells and patients.")] = False,
+    workspace: Workspace = "workspace",
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Make a paper's tables and figures."""
+    _finish(stablerisk.reproduce(paper, claims, workspace, quick, sets or ()), as_json)
+
+
+def main() -> None:
+    os.umask(0o077)
+    try:
+        app()
+    except (InputError, EngineError, OSError) as error:
+        full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+        message = "The disk is full. Free some space and run the command again." if full else str(error)
+        typer.echo(f"Error: {message}", err=True)
+        if "--json" in sys.argv:
+            typer.echo(json.dumps({"error": message}))
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,82 @@
+"""Which codes move a model's log odds: exactly for RETAIN, and for any other model by taking the code away."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+from stablerisk.ray_training.data.examples import Examples, Visits
+from stablerisk.ray_training.data.histories import ranges
+from stablerisk.ray_training.fitting.learners import Neural
+from stablerisk.ray_training.fitting.loop import scoring_batches
+from stablerisk.ray_training.models.backbones.retain import Retain
+from stablerisk.ray_training.models.model import Model
+
+_OCCLUSIONS_AT_ONCE = 5000
+
+
+def is_exact(model: Model) -> bool:
+    settings = model.members[0][0].settings
+    return len(model.members) == 1 and settings.backbone == "retain" and not settings.survival
+
+
+def _entries(examples: Examples) -> pd.DataFrame:
+    """A line for each token of each visit of each row, in the order that batches use."""
+    visit, offsets = ranges(examples.start, examples.end)
+    found = examples.visits.tokens[visit]
+    each, row = np.diff(found.indptr), np.repeat(np.arange(len(examples)), np.diff(offsets))
+    return pd.DataFrame({"row": np.repeat(row, each), "visit": np.repeat(visit, each), "token": found.indices})
+
+
+@torch.no_grad()
+def retain_contributions(model: Model, examples: Examples) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each entry's `contribution`, and each row's remainder: the bias and demographics. Together they are the logit."""
+    learner = model.members[0][0]
+    assert isinstance(learner, Neural) and learner.network is not None
+    encoder, head = learner.network.eval().encoder, learner.network.head
+    assert isinstance(encoder, Retain) and isinstance(head, torch.nn.Linear)
+    on_context, on_static = head.weight[0].split([encoder.width, learner.shape.statics])
+    order, batches = scoring_batches(learner.network, examples, learner.device)
+    values = torch.cat([encoder.contributions(batch, on_context) for batch in batches]).cpu().numpy()
+    entries = _entries(examples.take(order))
+    remainder = model.intercept + model.slope * (examples.static @ on_static.cpu().numpy() + head.bias.item())
+    return entries.assign(row=order[entries.row], contribution=model.slope * values), remainder
+
+
+def _without(examples: Examples, removals: pd.DataFrame) -> Examples:
+    """A copy of a row for each removal, less that token: at that visit if one is given, else at every visit."""
+    copies = examples.take(removals.row.to_numpy())
+    visit, offsets = ranges(copies.start, copies.end)
+    tokens: sparse.csr_array = examples.visits.tokens[visit]
+    each = np.diff(tokens.indptr)
+    copy = np.repeat(np.repeat(np.arange(len(copies)), np.diff(offsets)), each)
+    removed = tokens.indices == removals.token.to_numpy()[copy]
+    if "visit" in removals:
+        removed &= np.repeat(visit, each) == removals.visit.to_numpy()[copy]
+    tokens.data[removed] = 0
+    tokens.eliminate_zeros()
+    return replace(copies, visits=Visits(tokens, examples.visits.days[visit]), start=offsets[:-1], end=offsets[1:])
+
+
+def _occluded(model: Model, examples: Examples, removals: pd.DataFrame) -> np.ndarray:
+    parts = (removals[first : first + _OCCLUSIONS_AT_ONCE] for first in range(0, len(removals), _OCCLUSIONS_AT_ONCE))
+    without = np.concatenate([[], *(model.logits_of(_without(examples, part)) for part in parts)])
+    return np.asarray(model.logits_of(examples)[removals.row] - without)
+
+
+def by_entry(model: Model, examples: Examples) -> pd.DataFrame:
+    """row, visit, token, contribution."""
+    if is_exact(model):
+        return retain_contributions(model, examples)[0]
+    entries = _entries(examples)
+    return entries.assign(contribution=_occluded(model, examples, entries))
+
+
+def by_patient(model: Model, examples: Examples) -> pd.DataFrame:
+    """row, token, contribution: the code's mean over the visits at which the patient has it."""
+    if is_exact(model):
+        return by_entry(model, examples).groupby(["row", "token"], as_index=False).contribution.mean()
+    pairs = _entries(examples).groupby(["row", "token"], as_index=False).size()
+    return pairs[["row", "token"]].assign(contribution=_occluded(model, examples, pairs) / pairs["size"])

@@ -1,0 +1,30 @@
+"""What every learner does, whatever its backbone."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from stablerisk.ray_training.data.examples import Examples, Shape
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.shared.study.settings import Train
+
+
+class Learner(ABC):
+    file_suffix = ".safetensors"
+
+    def __init__(self, shape: Shape, settings: Train) -> None:
+        self.shape, self.settings = shape, settings
+
+    @abstractmethod
+    def fit(self, train: Examples, valid: Examples, context: Context) -> None:
+        """Learn from the weighted rows. A second call goes on from the first, which is fine-tuning."""
+
+    @abstractmethod
+    def logits(self, examples: Examples) -> np.ndarray:
+        """The log odds of the outcome within the horizon."""
+
+    @abstractmethod
+    def to_bytes(self) -> bytes: ...
+
+    @abstractmethod
+    def load(self, content: bytes) -> None: ...

@@ -1,0 +1,75 @@
+"""A neural backbone as a learner."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from stablerisk.ray_training.data.examples import CENSORED, DEATH, Examples, Shape
+from stablerisk.ray_training.fitting import loop, losses
+from stablerisk.ray_training.fitting.learners.base import Learner
+from stablerisk.ray_training.models.network import Network
+from stablerisk.shared.study.settings import Train
+
+_FINETUNING_RATE = 0.3
+
+
+class Neural(Learner):
+    def __init__(self, shape: Shape, settings: Train) -> None:
+        super().__init__(shape, settings)
+        self.network: Network | None = None
+        self.device, self.base_rates = torch.device("cpu"), torch.zeros(1)
+
+    def _base_rates(self, train: Examples, context: loop.Context) -> torch.Tensor:
+        """The head's bias that predicts the training rows' own rates, so that no epoch is spent on finding them."""
+        bins = self.settings.time_bins if self.settings.survival else 1
+        place = losses.time_bin(torch.from_numpy(train.time), bins).numpy() + bins * (train.event == DEATH)
+        happened = train.event != CENSORED if self.settings.survival else train.label
+        size = 2 * bins if self.settings.survival else 1
+        mass = context.group.sum(np.bincount(np.where(happened, place, size), train.weight, size + 1)) + 0.1
+        return torch.from_numpy(np.log(mass[:-1] / mass[-1]))
+
+    def fit(self, train: Examples, valid: Examples, context: loop.Context) -> None:
+        torch.manual_seed(context.seed)
+        settings, self.device = self.settings, context.device
+        earlier_rates, self.base_rates = self.base_rates, self._base_rates(train, context)
+        if self.network is None:
+            self.network = Network(self.shape, settings)
+            self.network.head.bias.data.copy_(self.base_rates)
+        else:
+            self.network.head.bias.data += (self.base_rates - earlier_rates).to(self.device, torch.float32)
+            # The lasso would undo what the earlier, larger set showed.
+            settings = replace(settings, learning_rate=settings.learning_rate * _FINETUNING_RATE, sparsity=0)
+        loop.fit_network(self.network.to(self.device), train, valid, settings, context)
+
+    @torch.no_grad()
+    def _outputs(self, examples: Examples, finish: Callable[[torch.Tensor], torch.Tensor], width: int) -> np.ndarray:
+        assert self.network is not None
+        order, batches = loop.scoring_batches(self.network.eval(), examples, self.device)
+        parts = [finish(self.network(batch)) for batch in batches]
+        outputs = np.empty((len(examples), width))
+        outputs[order] = torch.cat(parts).cpu().numpy() if parts else 0
+        return outputs
+
+    def logits(self, examples: Examples) -> np.ndarray:
+        def odds_by_horizon(logits: torch.Tensor) -> torch.Tensor:
+            bins = self.settings.time_bins
+            return logits[:, :bins].logsumexp(1, keepdim=True) - logits[:, bins:].logsumexp(1, keepdim=True)
+
+        return self._outputs(examples, odds_by_horizon if self.settings.survival else lambda logits: logits, 1)[:, 0]
+
+    def incidence(self, examples: Examples, times: np.ndarray, cause: int = 1) -> np.ndarray:
+        """[rows, times]: the chance of that cause first, by each share of the horizon. Needs the survival head."""
+        bins = self.settings.time_bins
+        before = losses.passed(torch.tensor(times, dtype=torch.float32, device=self.device), bins).T
+        mass = slice((cause - 1) * bins, cause * bins)
+        return self._outputs(examples, lambda logits: logits.softmax(dim=1)[:, mass] @ before, len(times))
+
+    def to_bytes(self) -> bytes:
+        assert self.network is not None
+        return loop.to_bytes({"network": self.network.state_dict()})
+
+    def load(self, content: bytes) -> None:
+        self.network = Network(self.shape, self.settings)
+        self.network.load_state_dict(loop.from_bytes(content)["network"])

@@ -1,0 +1,81 @@
+"""Shift as the weighting methods measure it: each row's counts of every feature, over a fixed look-back window."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from stablerisk.ray_training.data.histories import Rows, sum_visits
+from stablerisk.ray_training.data.vocabulary import recode
+from stablerisk.ray_training.fitting.group import Group
+from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.codes.features import names_of
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.study.settings import Features
+
+
+def distribution(counts: sparse.csr_array, group: Group, weights: np.ndarray | None = None) -> np.ndarray:
+    totals = group.sum(counts.sum(axis=0, dtype=float) if weights is None else weights @ counts)
+    return np.asarray(totals / max(totals.sum(), 1e-300))
+
+
+def gap(first: np.ndarray, second: np.ndarray) -> float:
+    """The paper's mean squared error between two code distributions."""
+    return float(((first - second) ** 2).sum() / max(len(first) - 1, 1))
+
+
+def effective_share(weights: np.ndarray, group: Group) -> float:
+    """Kish's effective sample size, as a share of the rows."""
+    count, total, squares = group.sum([len(weights), weights.sum(), (weights**2).sum()])
+    return float(total**2 / squares / count)
+
+
+def normalised(log_weights: np.ndarray, group: Group) -> np.ndarray:
+    """Non-negative weights that sum to the number of rows, by construction."""
+    weights = np.exp(log_weights - max(group.gather(log_weights.max(initial=-np.inf))))
+    count, total = group.sum([len(weights), weights.sum()])
+    return np.asarray(weights * count / total)
+
+
+class ShiftView:
+    """Its features are those in the windows of the rows given, so that no later or test event shapes them."""
+
+    def __init__(
+        self,
+        train: Rows,
+        valid: Rows,
+        adapt: Rows,
+        held_out: Rows,
+        features: Features,
+        lookback: int | None,
+        group: Group,
+    ) -> None:
+        self.lookback, self.group, self.histories = lookback, group, train.histories
+        # Rows whose horizon had not ended never enter the loss, so weights on them would be wasted.
+        self.train, self.valid = (rows.where(rows.table.fit_weight.notna()) for rows in (train, valid))
+        self.adapt, self.held_out = adapt, held_out
+        self.native_names = names_of(self.histories.codes, features.code_length)
+        used = (self.train + adapt + held_out).times_used(lookback_days=lookback) @ self.histories.visits
+        seen = np.flatnonzero(group.sum(used))
+        self.names = ["(other)", *sorted({name for native in seen for name in self.native_names[native]})]
+
+    def recoded(self, crosswalk: Crosswalk | None = None) -> sparse.csr_array:
+        columns = {name: column for column, name in enumerate(self.names)}
+        return recode(self.histories, self.native_names, columns, len(columns), crosswalk)
+
+    @cached_property
+    def visits(self) -> sparse.csr_array:
+        return self.recoded()
+
+    def counts(self, rows: Rows, visits: sparse.csr_array | None = None) -> sparse.csr_array:
+        return sum_visits(self.visits if visits is None else visits, *rows.window(lookback_days=self.lookback))
+
+    def require_overlap(self, before: np.ndarray, after: np.ndarray) -> None:
+        sizes = self.group.sum([len(self.train), len(self.adapt), len(self.held_out)]).astype(int)
+        rows = f"train has {sizes[0]:,} rows, and adapt {sizes[1]:,} to fit on and {sizes[2]:,} held out"
+        if not sizes.all():
+            raise InputError(f"There are too few `adapt` rows to weight by: {rows}.")
+        if not (before * after).any():
+            raise InputError(
+                f"The pre- and post-shift rows share no code, so no weights can bring them closer: {rows}."
+            )

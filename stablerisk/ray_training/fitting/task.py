@@ -1,0 +1,177 @@
+"""What an adaptation method is given: the rows that fitting may see, and a way to fit the study's backbone on them."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.data.vocabulary import Vocabulary
+from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.learners import Learner, make_learner
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.shift import ShiftView
+from stablerisk.ray_training.fitting.store import Cache
+from stablerisk.ray_training.models.model import Model
+from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.study.settings import TABULAR, Features, Train
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    # The rows that it was fitted and stopped on, with the method's weights as their `importance`.
+    train: Rows
+    valid: Rows
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    train: Rows
+    valid: Rows
+    horizon_days: int
+
+
+def known_labels(table: pd.DataFrame) -> pd.Series:
+    """The labels as fitting may know them. Only a design that follows its rows has a `fit_event`."""
+    label = table.label.mask(table.fit_event.notna(), (table.fit_event == "outcome").astype(np.float32))
+    return label.where(table.fit_weight.astype(float) > 0)
+
+
+def for_fitting(rows: Rows) -> Rows:
+    """Without anything that fitting may not know."""
+    table = rows.table.drop(columns=["weight", "presumed_days", "presumed_event"], errors="ignore")
+    return replace(rows, table=table.assign(label=known_labels(table)))
+
+
+def attribute(table: pd.DataFrame, name: str) -> pd.Series:
+    """The group of each row by `sex`, `age_band`, `race`, `marital_status` or a mapped attribute."""
+    if name == "age_band":
+        edges, labels = [-np.inf, 17, 44, 54, 64, 74, np.inf], ["0-17", "18-44", "45-54", "55-64", "65-74", "75+"]
+        return pd.cut(table.age.astype(float), edges, labels=labels).astype(object).fillna("unknown")
+    if name in ("sex", "race", "marital_status"):
+        return table[name].fillna("unknown")
+    return table.get(f"attribute:{name}", pd.Series(None, table.index, object)).fillna("unknown")
+
+
+@dataclass(eq=False)
+class Task:
+    """`adapt` is the part of that split to learn from, and `held_out` the part to stop and choose on."""
+
+    train: Rows
+    valid: Rows
+    adapt: Rows
+    held_out: Rows
+    features: Features
+    settings: Train
+    horizon_days: int
+    lookback_days: int | None = None
+    context: Context = field(default_factory=Context)
+    crosswalk: Crosswalk | None = None
+    pretraining: Pretraining | None = None
+    cache: Cache = field(default_factory=Cache)
+    progress: Callable[[str, int, int], None] = lambda *_: None
+    _fits: dict[str, Fitted] = field(default_factory=dict)
+    _view: ShiftView | None = None
+
+    @classmethod
+    def from_rows(cls, rows: Rows, **others: Any) -> "Task":
+        keep = np.ones(len(rows), bool)
+        for name, value in others["settings"].only.items():
+            keep &= (attribute(rows.table, name).str.lower() == value.lower()).to_numpy()
+        visible = for_fitting(rows.where(keep))
+        split, held_out = visible["split"], visible["held_out"].astype(bool)
+        parts = (split == "train", split == "valid", (split == "adapt") & ~held_out, (split == "adapt") & held_out)
+        train, valid, adapt, held = (visible.where(part) for part in parts)
+        return cls(train, valid, adapt, held, **others)
+
+    @property
+    def group(self) -> Group:
+        return self.context.group
+
+    @property
+    def shift(self) -> ShiftView:
+        splits = (self.train, self.valid, self.adapt, self.held_out)
+        self._view = self._view or ShiftView(*splits, self.features, self.lookback_days, self.group)
+        return self._view
+
+    def rarer_class(self, rows: Rows) -> int:
+        """How many labelled rows the smaller class has."""
+        return int(self.group.sum([(rows["label"] == 1).sum(), (rows["label"] == 0).sum()]).min())
+
+    def require_adapt_labels(self) -> None:
+        if not self.rarer_class(self.adapt):
+            matured = self.group.sum((~np.isnan(self.adapt["label"])).sum())
+            cause = (
+                "those that have matured are all of one class" if matured else "none has matured by shift.adapt_until"
+            )
+            raise InputError(
+                f"train.method {self.settings.method} needs post-shift labels, and {cause}. Set shift.adapt_until at "
+                f"least {self.horizon_days} days past an `adapt` date, or use a method that needs no labels."
+            )
+
+    def fit(
+        self,
+        name: str,
+        train: Rows,
+        valid: Rows,
+        crosswalk: Crosswalk | None = None,
+        settings: Train | None = None,
+        start: Model | None = None,
+        vocabulary: Vocabulary | None = None,
+    ) -> Fitted:
+        """Fit a backbone, or go on from `start`. A name stands for one fit, which is done once."""
+        if name in self._fits:
+            return self._fits[name]
+        settings = settings or self.settings
+        train, valid = (_in_loss(rows, settings) for rows in (train, valid))
+        earlier = self.pretraining if start is None else None
+        sets = [train, *([_in_loss(earlier.train, settings)] if earlier else [])]
+        vocabulary = (
+            start.vocabulary if start else vocabulary or Vocabulary.learn(sets, self.features, crosswalk, self.group)
+        )
+        learner = copy.deepcopy(start.members[0][0]) if start else make_learner(vocabulary.shape, settings)
+        if earlier:
+            stopping = _in_loss(earlier.valid, settings)
+            self._run(f"{name} pretraining", learner, vocabulary, sets[1], stopping, earlier.horizon_days)
+        if not earlier or not settings.pretrain or settings.pretrain.finetune:
+            self._run(name, learner, vocabulary, train, valid, self.horizon_days)
+        self._fits[name] = Fitted(Model(vocabulary, [(learner, 1.0)], self.horizon_days), train, valid)
+        return self._fits[name]
+
+    def fit_weighted(self, name: str, train: Rows, valid: Rows, notes: dict[str, Any]) -> Fitted:
+        """Weights that are all equal give the unweighted model, which need not be fitted twice."""
+        varied = self.group.sum((train["importance"] != 1).sum())
+        fitted = self.fit(name if varied else "none", train, valid)
+        return replace(fitted, model=replace(fitted.model), notes={"weighting": notes})
+
+    def fit_tabular(
+        self, name: str, train: Rows, valid: Rows, vocabulary: Vocabulary | None = None
+    ) -> dict[str, Model]:
+        """Logistic regression and boosting, but for the one that is the study's own backbone."""
+        others = [replace(self.settings, backbone=each, head="binary") for each in TABULAR]  # type: ignore[arg-type]
+        return {
+            each.backbone: self.fit(f"{name} {each.backbone}", train, valid, settings=each, vocabulary=vocabulary).model
+            for each in others
+            if each.backbone != self.settings.backbone
+        }
+
+    def _run(self, name: str, learner: Learner, vocabulary: Vocabulary, train: Rows, valid: Rows, horizon: int) -> None:
+        if not self.rarer_class(train) or not self.group.sum(len(valid)):
+            raise InputError(f"The {name} fit has training rows of one class only, or no rows to stop on.")
+        progress = partial(self.progress, f"fitting {name}")
+        context = replace(self.context, checkpoint=self.context.checkpoint.named(name), progress=progress)
+        progress(0, 0)
+        encoded = [vocabulary.encode(rows, horizon, learner.settings.survival) for rows in (train, valid)]
+        learner.fit(encoded[0], encoded[1], context)
+
+
+def _in_loss(rows: Rows, settings: Train) -> Rows:
+    """A row of weight 0 is left out altogether, unless an adversary learns its domain."""
+    return rows if "domain" in rows.table else rows.where(rows.loss_weights(settings.survival) > 0)

@@ -1,0 +1,1 @@
+"""The networks, and a fitted model with its folder."""

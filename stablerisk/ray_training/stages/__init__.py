@@ -1,0 +1,1 @@
+"""What each stage does on a worker, whatever runs it."""

@@ -1,0 +1,1 @@
+"""The model in service: retraining, scoring, its history and its card."""

@@ -1,0 +1,1 @@
+"""Code systems, and the features that codes become."""

@@ -1,0 +1,93 @@
+"""A crosswalk: from its date on, a share of each listed code is read as its predecessor feature."""
+
+import datetime
+import io
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import pandas as pd
+from upath import UPath
+
+from stablerisk.shared.codes.features import feature_names
+from stablerisk.shared.codes.source_codes import STANDARD_SYSTEMS, bare, stored_system
+from stablerisk.shared.days import day_number
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.sources.headers import read_header
+from stablerisk.shared.sources.layouts import Layout
+from stablerisk.shared.storage.spreadsheets import from_cell, to_csv
+from stablerisk.shared.study.settings import Kind
+
+_NEEDED = ("kind", "system", "code", "predecessor", "share")
+_COLUMNS = [*_NEEDED, "evidence", "description", "predecessor_description"]
+
+
+def _features(predecessor: str, length: int | None) -> tuple[str, ...]:
+    """A coder may write a whole diagnosis where the model knows only its category.
+
+    >>> _features("i50.9", 3), _features("428.0", 3), _features("drug:ndc:1", 3)
+    (('I50',), ('I50',), ('drug:ndc:1',))
+    """
+    if ":" in predecessor:
+        return (predecessor,)
+    return feature_names(
+        "diagnosis", "icd9cm" if predecessor[0].isdigit() else "icd10cm", bare(predecessor), "", "", length
+    )
+
+
+@dataclass(frozen=True)
+class Crosswalk:
+    date: datetime.date
+    moves: list[dict[str, Any]]
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Crosswalk":
+        return cls(datetime.date.fromisoformat(str(content["date"])), content["moves"])
+
+    @property
+    def day(self) -> int:
+        return day_number(self.date)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"date": self.date.isoformat(), "moves": self.moves}
+
+    @classmethod
+    def from_csv(
+        cls, path: UPath, day: datetime.date, code_length: int | None, known: Container[str] = ()
+    ) -> "Crosswalk":
+        """A predecessor that is a `known` feature is taken as it is written."""
+        header = read_header(path, path.name, Layout("crosswalk", "", _NEEDED), "utf-8")
+        assert header is not None
+        text = io.StringIO(path.read_bytes().decode("utf-8-sig", errors="replace"))
+        table = pd.read_csv(text, sep=header.separator, names=range(len(header.columns)), dtype=str, na_filter=False)
+        table = table.map(lambda cell: from_cell(cell.strip())).set_axis(header.columns, axis=1)
+        table = table[(table != "").any(axis=1)].iloc[len(header.top_rows) :]
+        table["kind"] = table.kind.str.lower()
+        table["system"] = list(map(stored_system, table.kind, table.system))
+        table["code"] = table.code.mask(table.system.isin(STANDARD_SYSTEMS), table.code.map(bare))
+        table["share"] = pd.to_numeric(table.share.str.replace(",", "."), errors="coerce")
+        if (table[list(_NEEDED[:4])] == "").any(axis=None):
+            raise InputError(f"{path.name} has a row without its kind, system, code or predecessor.")
+        if not table.share.between(0, 1).all() or (table.groupby(list(_NEEDED[:3])).share.sum() > 1.001).any():
+            raise InputError(
+                f"In {path.name}, each code's shares must be numbers from 0 to 1 that add up to 1 at most."
+            )
+        if not table.kind.isin(get_args(Kind)).all():
+            raise InputError(f"In {path.name}, each kind must be one of {', '.join(get_args(Kind))}.")
+        moves = []
+        for move in table.to_dict("records"):
+            written = move["predecessor"]
+            names = (written,) if written in known else _features(written, code_length)
+            moves += [move | {"predecessor": name, "share": move["share"] / len(names)} for name in names]
+        return cls(day, moves)
+
+    def as_csv(self) -> bytes:
+        return to_csv(pd.DataFrame(self.moves, columns=_COLUMNS))
+
+    def by_code(self) -> dict[tuple[str, str, str], list[tuple[str, float]]]:
+        found: dict[tuple[str, str, str], list[tuple[str, float]]] = {}
+        for move in self.moves:
+            found.setdefault((move["kind"], move["system"], move["code"]), []).append(
+                (move["predecessor"], move["share"])
+            )
+        return found

@@ -1,0 +1,51 @@
+"""From native codes to the features that models and code distributions use."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stablerisk.shared.codes import icd
+from stablerisk.shared.codes.source_codes import NATIVE
+
+
+def feature_names(kind: str, system: str, code: str, unit: str, level: str, length: int | None) -> tuple[str, ...]:
+    """
+    >>> feature_names("diagnosis", "icd9cm", "4280", "", "", 3)
+    ('I50',)
+    >>> feature_names("lab", "loinc", "1742-6", "U/L", "high", 3)
+    ('lab:loinc:1742-6=high',)
+    """
+    if kind == "diagnosis" and system == "icd10cm":
+        return (code[:length],)
+    if kind == "diagnosis" and system == "icd9cm":
+        # An unmapped code keeps its own name, marked, since E and V codes mean something else in ICD-10.
+        kept = length + code.startswith("E") if length else None
+        return icd.to_icd10(code, length) or (f"diagnosis:icd9cm:{code[:kept]}",)
+    detail = f"={level}" if level else f" [{unit}]" if unit else ""
+    return (f"{kind}:{system}:{code}{detail}",)
+
+
+def describe_feature(name: str) -> str:
+    if ":" not in name:
+        return icd.describe("icd10cm", name)
+    _, system, code = name.split(":", 2)
+    return icd.describe(system, code)
+
+
+def names_of(natives: pd.DataFrame, length: int | None) -> list[tuple[str, ...]]:
+    keys = natives[NATIVE[:-1]].itertuples(index=False)
+    return [feature_names(kind, system, code, unit, level, length) for kind, system, code, unit, level in keys]
+
+
+def incidence(names: list[tuple[str, ...]], columns: dict[str, int], width: int) -> sparse.csr_array:
+    """A 0/1 matrix with a row for each entry of `names`. Names that `columns` lacks fall in column 0."""
+    indices = np.array([columns.get(name, 0) for entry in names for name in entry], dtype=np.int32)
+    offsets = np.cumsum([0, *map(len, names)], dtype=np.int32)
+    return sparse.csr_array((np.ones(len(indices), np.float32), indices, offsets), shape=(len(names), width))
+
+
+def feature_matrix(natives: pd.DataFrame, length: int | None) -> tuple[sparse.csr_array, list[str]]:
+    """Natives x features, over every feature that the natives give."""
+    names = names_of(natives, length)
+    features = sorted({name for entry in names for name in entry})
+    return incidence(names, {name: column for column, name in enumerate(features)}, len(features)), features

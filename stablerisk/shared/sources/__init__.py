@@ -1,0 +1,1 @@
+"""Finding a source's files and reading their cells."""

@@ -1,0 +1,1 @@
+"""The workspace, its files and its Delta tables."""

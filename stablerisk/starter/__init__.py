@@ -1,0 +1,1 @@
+"""`init`: a first study for a folder of files."""
