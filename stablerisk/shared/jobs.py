@@ -1,4 +1,4 @@
-"""How the front door hands work to an engine: a job file in the workspace, answered by progress and result files.
+"""How a command hands work to an engine: a job file in the workspace, answered by progress and result files.
 
 The same files serve an embedded engine, spark-submit and a Ray job, so no patient data travels with a submission.
 """
@@ -12,18 +12,19 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.stages.base import Request, Result
 from stablerisk.shared.storage.files import read_json, write_json
-from stablerisk.shared.study.model import Study
+from stablerisk.shared.study.model import Ray, Spark
 
-Summary = dict[str, Any]
+RequestType = TypeVar("RequestType", bound=Request[Any], covariant=True)
 SCRATCH_VARIABLE = "STABLERISK_SCRATCH"
 
 
@@ -39,25 +40,48 @@ class ProgressFile:
 
 
 @dataclass(frozen=True)
-class Job:
-    stage: str
-    study: Study
+class Job(Generic[RequestType]):
+    """A request, with what does not decide its result: where to work, and on what resources."""
+
+    request: RequestType
+    workspace: UPath
     out: UPath
-    args: dict[str, Any]
-    progress: Callable[..., None]
-
-    def input(self, name: str) -> UPath:
-        return UPath(self.args[name])
+    spark: Spark = Spark()
+    ray: Ray = Ray()
+    progress: Callable[..., None] = lambda *_: None
 
 
-def execute(job_folder: str, handler: Callable[[Job], Summary]) -> None:
+# Each kind of request that an engine answers, and the function that answers it.
+Handlers = Mapping[type[Request[Any]], Callable[[Job[Any]], Result]]
+
+
+def write_job(folder: UPath, job: Job[Any]) -> None:
+    content = {
+        "stage": job.request.stage,
+        "request": job.request.model_dump(mode="json"),
+        "workspace": str(job.workspace),
+        "out": str(job.out),
+        "spark": job.spark.model_dump(),
+        "ray": job.ray.model_dump(),
+    }
+    write_json(folder / "job.json", content)
+
+
+def execute(job_folder: str, handlers: Handlers) -> None:
     """Run a job and answer in `result.json`. Only a failure to answer is left to raise."""
     folder = UPath(job_folder)
-    spec = read_json(folder / "job.json")
-    progress = ProgressFile(str(folder / "progress.json"))
-    job = Job(spec["stage"], Study.model_validate(spec["study"]), UPath(spec["out"]), spec["args"], progress)
+    content = read_json(folder / "job.json")
+    request_type = next(each for each in handlers if each.stage == content["stage"])
+    job = Job(
+        request=request_type.model_validate(content["request"]),
+        workspace=UPath(content["workspace"]),
+        out=UPath(content["out"]),
+        spark=Spark(**content["spark"]),
+        ray=Ray(**content["ray"]),
+        progress=ProgressFile(str(folder / "progress.json")),
+    )
     try:
-        result: Summary = {"summary": handler(job)}
+        result: dict[str, Any] = {"result": handlers[request_type](job).model_dump(mode="json")}
     except InputError as error:
         result = {"input_error": str(error)}
     except Exception as error:
@@ -76,12 +100,12 @@ def _end_when_withdrawn(folder: UPath) -> None:
                 os._exit(1)
 
 
-def serve(handler: Callable[[Job], Summary]) -> None:
+def serve(handlers: Handlers) -> None:
     """Run the job named on the command line, or else each one named on standard input."""
     os.umask(0o077)
     if len(sys.argv) > 1:
         threading.Thread(target=_end_when_withdrawn, args=[UPath(sys.argv[1])], daemon=True).start()
-        execute(sys.argv[1], handler)
+        execute(sys.argv[1], handlers)
         return
     waiting: queue.Queue[str] = queue.Queue()
 
@@ -89,10 +113,10 @@ def serve(handler: Callable[[Job], Summary]) -> None:
         with open(os.dup(0)) as lines:
             for line in lines:
                 waiting.put(line.rstrip("\n"))
-        # The front door has finished or was killed. This process leads a group that holds the engine and nothing else.
+        # The command has finished or was killed. This process leads a group that holds the engine and nothing else.
         shutil.rmtree(os.environ[SCRATCH_VARIABLE], ignore_errors=True)
         os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        execute(waiting.get(), handler)
+        execute(waiting.get(), handlers)

@@ -1,0 +1,1 @@
+"""What each stage is asked and what it answers. Commands and engines share nothing else but tables."""
