@@ -12,7 +12,34 @@ Backbone = Literal[
     "gru", "lstm", "dipole", "retain", "concare", "stagenet", "transformer", "deephit", "logistic", "boosting"
 ]
 Method = Literal["none", "reweight", "dg", "adadiag", "post_only", "pooled", "finetune", "balance", "crosswalk", "auto"]
-TABULAR = ("logistic", "boosting")
+TABULAR: tuple[Backbone, ...] = ("logistic", "boosting")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What an adaptation method needs of its study. It is declared here since a command checks it without PyTorch."""
+
+    shift: bool = True
+    adapt_rows: bool = True
+    post_shift_labels: bool = False
+    crosswalk: bool = False
+    weight_settings: bool = False
+    # It fits several models and keeps one.
+    several_fits: bool = False
+
+
+METHOD_NEEDS: dict[Method, Needs] = {
+    "none": Needs(shift=False, adapt_rows=False),
+    "reweight": Needs(weight_settings=True),
+    "dg": Needs(),
+    "adadiag": Needs(),
+    "post_only": Needs(post_shift_labels=True),
+    "pooled": Needs(post_shift_labels=True),
+    "finetune": Needs(post_shift_labels=True),
+    "balance": Needs(),
+    "crosswalk": Needs(adapt_rows=False, crosswalk=True),
+    "auto": Needs(shift=False, adapt_rows=False, crosswalk=True, several_fits=True),
+}
 
 
 class Settings:
@@ -23,6 +50,12 @@ class Settings:
             value = getattr(self, name)
             if value is not None and (value < 0 or (value == 0 and not or_zero)):
                 raise ValueError(f"{name} must be {'0 or more' if or_zero else 'above 0'}")
+
+    def require_at_most(self, **limits: float) -> None:
+        """Past these a fit runs out of memory or time, so the value is taken for a slip."""
+        for name, limit in limits.items():
+            if (getattr(self, name) or 0) > limit:
+                raise ValueError(f"{name} must be {limit:,} at most")
 
 
 @dataclass(frozen=True)
@@ -36,6 +69,7 @@ class Features(Settings):
 
     def __post_init__(self) -> None:
         self.require_positive("code_length", "max_visits", "lab_bins")
+        self.require_at_most(code_length=100, max_visits=100_000, lab_bins=100)
         if not self.kinds:
             raise ValueError("kinds needs at least one kind of event")
 
@@ -54,6 +88,7 @@ class Weights(Settings):
     def __post_init__(self) -> None:
         self.require_positive("latent", "learning_rate", "steps")
         self.require_positive("alpha", "beta", "min_effective_share", or_zero=True)
+        self.require_at_most(latent=1024, learning_rate=10, steps=100_000, min_effective_share=1)
         if self.alpha + self.beta == 0:
             raise ValueError("alpha and beta cannot both be 0")
 
@@ -92,13 +127,24 @@ class Train(Settings):
     def __post_init__(self) -> None:
         self.require_positive("hidden", "layers", "learning_rate", "batch_size", "epochs", "patience", "time_bins")
         self.require_positive("seed", "dropout", "weight_decay", "sparsity", "adversary", "ranking", or_zero=True)
+        self.require_at_most(hidden=2048, layers=16, time_bins=1000, batch_size=1_000_000, epochs=10_000)
+        self.require_at_most(patience=10_000, learning_rate=1, weight_decay=100, seed=2**31 - 1)
+        self.require_at_most(sparsity=1000, adversary=1000, ranking=1000)
         if self.dropout >= 1:
             raise ValueError("dropout must be below 1")
         if self.hidden % 4:
             raise ValueError("hidden must be a multiple of 4")
-        if self.head == "survival" and self.backbone in TABULAR:
+        if self.head == "survival" and not self.neural:
             raise ValueError(f"the survival head needs a neural backbone, not {self.backbone}")
 
     @property
     def survival(self) -> bool:
         return self.head == "survival" or self.backbone == "deephit"
+
+    @property
+    def neural(self) -> bool:
+        return self.backbone not in TABULAR
+
+    @property
+    def needs(self) -> Needs:
+        return METHOD_NEEDS[self.method]

@@ -1,0 +1,119 @@
+"""What the Ray stages say about a model's predictions, and about the rows that it was given."""
+
+from stablerisk.shared.stages.base import Result
+
+
+class Estimate(Result):
+    """With its 95% interval, if one was computed."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Figures(Result):
+    def as_json(self) -> dict[str, float]:
+        """As the commands print it: `auroc`, `auroc_low`, `auroc_high`, and no key for what was not computed."""
+        flat = {}
+        for name, figure in self:
+            if isinstance(figure, Estimate):
+                flat |= {name: figure.value, f"{name}_low": figure.low, f"{name}_high": figure.high}
+            else:
+                flat[name] = figure
+        return {name: value for name, value in flat.items() if value is not None}
+
+
+class Metrics(Figures):
+    rows: int
+    positives: int
+    # Where subjects share prediction dates, `auroc` compares them within a date and `auroc_pooled` across dates too.
+    auroc: Estimate
+    auroc_pooled: Estimate
+    auprc: Estimate
+    accuracy: Estimate
+    precision: Estimate
+    recall: Estimate
+    brier: Estimate
+    log_loss: Estimate
+    observed: float
+    predicted: float
+    calibration_intercept: float
+    calibration_slope: float
+    # Of a survival model.
+    c_index: float | None = None
+    integrated_brier: float | None = None
+
+
+class Lead(Figures):
+    """One model's metrics less another's, on the same resamples."""
+
+    auroc: Estimate
+    auprc: Estimate
+    brier: Estimate
+    log_loss: Estimate
+
+
+class OutcomeDrift(Figures):
+    """`test_post` less `test_pre`."""
+
+    observed: Estimate
+    calibration_intercept: Estimate
+    calibration_slope: Estimate
+
+
+class GroupMetrics(Result):
+    """A group is listed only if it, and all unlisted rows together, have enough people of each class."""
+
+    group: str
+    metrics: Metrics
+
+
+class CalibrationBin(Result):
+    """Bins are merged until each has enough people of each class."""
+
+    predicted: float
+    observed: float
+
+
+class DecisionCurve(Result):
+    thresholds: list[float]
+    model: list[float]
+    everyone: list[float]
+
+
+class Baseline(Result):
+    metrics: Metrics
+    lead: Lead
+
+
+class TestDetails(Result):
+    calibration: list[CalibrationBin]
+    decision_curve: DecisionCurve
+    groups: dict[str, list[GroupMetrics]]
+    baselines: dict[str, Baseline]
+
+
+class SplitStatistics(Result):
+    visits: int
+    visits_a_row: float
+    codes_a_visit: float
+    most_codes_a_visit: int
+    distinct_codes: int
+    mean_age: float | None
+    women: int
+    unseen_share: float
+
+
+class CodeShift(Result):
+    """The training rows' commonest codes, against post-shift rows that no weight was fitted on."""
+
+    features: list[str]
+    descriptions: list[str]
+    # By `train`, `weighted`, `held_out` and `test_post`; the gap closed by the last two.
+    shares: dict[str, list[float]]
+    gap_closed: dict[str, float]
+    effective_share: float
+    weighted_rows: int
+    # A histogram, in which a small count is 0.
+    weight_edges: list[float]
+    weight_counts: list[int]

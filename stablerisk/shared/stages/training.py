@@ -1,0 +1,305 @@
+"""What the Ray stages are asked and answer: train, contest, tune, compare, score and explain."""
+
+import datetime
+from typing import Any, Literal, Self
+
+from stablerisk.shared.stages.base import Input, Request, Result
+from stablerisk.shared.stages.cohort import CohortTables
+from stablerisk.shared.stages.drift import CrosswalkResult, Move
+from stablerisk.shared.stages.evaluation import (
+    CodeShift,
+    GroupMetrics,
+    Lead,
+    Metrics,
+    OutcomeDrift,
+    SplitStatistics,
+    TestDetails,
+)
+from stablerisk.shared.storage.workspace import stage_key
+from stablerisk.shared.study.model import Evaluate, Range
+from stablerisk.shared.study.settings import Features, Train
+
+Challenger = Literal["recalibrated", "retrained"]
+
+
+class PretrainingCohort(Input):
+    cohort: CohortTables
+    horizon_days: int
+
+
+class Fit(Input):
+    """Everything that decides a fitted model. `train` has its seed filled in and names no file."""
+
+    cohort: CohortTables
+    features: Features
+    train: Train
+    design: str
+    horizon_days: int
+    # The window over which shift is measured.
+    lookback_days: int | None
+    has_shift: bool
+    # The rows lie on a calendar of dates that subjects share.
+    shared_dates: bool
+    # The design has as many controls as cases.
+    balanced: bool
+    crosswalk: CrosswalkResult | None = None
+    pretraining: PretrainingCohort | None = None
+
+    def with_settings(self, settings: dict[str, Any]) -> Self:
+        """With values under dotted keys such as `train.weights.latent`."""
+        content = self.model_dump(mode="json")
+        for key, value in settings.items():
+            *sections, name = key.split(".")
+            section = content
+            for each in sections:
+                section = section[each]
+            section[name] = value
+        return self.model_validate(content)
+
+
+class AutoStep(Result):
+    remedy: str
+    kept: bool
+    why: str
+
+
+class AutoChoice(Result):
+    chosen: str
+    why: str
+    steps: list[AutoStep] = []
+
+
+class Weighting(Result):
+    """How the rows' weights were learned: `reweight` has steps, and `balance` a ridge."""
+
+    steps: int | None = None
+    held_out_loss: list[float] = []
+    ridge: float | None = None
+
+
+class Member(Result):
+    backbone: str
+    share: float
+    # Labelled training rows that it never saw, because boosting takes only so many of a class.
+    rows_left_out: int = 0
+
+
+class Pretrained(Result):
+    rows: int
+    finetuned: bool
+
+
+class Recalibration(Result):
+    """The prediction dates whose labels set the model's level."""
+
+    first_date: datetime.date
+    last_date: datetime.date
+    slope: bool
+
+
+class Procedure(Result):
+    """What was done to fit a model, for its card."""
+
+    method: str
+    members: list[Member]
+    training_rows: int
+    vocabulary_size: int
+    # Whether the weights for censoring depend on the record, and not on the date alone.
+    censoring_modelled: bool
+    pretrained: Pretrained | None = None
+    auto: AutoChoice | None = None
+    weighting: Weighting | None = None
+    crosswalk: list[Move] | None = None
+    recalibration: Recalibration | None = None
+
+
+class TrainResult(Result):
+    procedure: Procedure
+    # Every split that has both classes among its matured labels.
+    metrics: dict[str, Metrics]
+    threshold: float
+    tests: dict[str, TestDetails]
+    by_month: list[GroupMetrics]
+    statistics: dict[str, SplitStatistics]
+    outcome_drift: OutcomeDrift | None
+    code_shift: CodeShift | None
+    workers: int
+    device: str
+
+
+class TrainRequest(Request[TrainResult]):
+    stage = "train"
+    engine = "ray"
+    result_type = TrainResult
+    products = ("model", "predictions")
+
+    fit: Fit
+    evaluate: Evaluate
+    # The study's own seed, which the bootstrap uses.
+    seed: int
+    baselines: bool
+    simulated: bool
+    # Workers draw their own batches, so their number changes the model a little.
+    workers: int | None
+
+
+class ContestResult(Result):
+    """The winner, if there is one, is in the stage's `model` folder."""
+
+    winner: Challenger | None
+    # Why it won or why none did, as a clause: "the retrained model had a better brier".
+    reason: str
+    # The version that a recalibrated winner was made from.
+    recalibrates: str | None = None
+    # By `in service`, `recalibrated` and `retrained`, each at its own threshold. Empty if the events were too few.
+    metrics: dict[str, Metrics] = {}
+    thresholds: dict[str, float] = {}
+    # Each challenger less the model in service.
+    leads: dict[str, Lead] = {}
+    # How the retrained challenger was fitted.
+    procedure: Procedure | None = None
+    # False if too few labels were older than the judged ones, so that models were judged on other subjects alone.
+    judged_on_later_dates: bool = False
+    # After the verdict, the winner's intercept is set from the latest whole years, the judged date included.
+    recalibration: Recalibration | None = None
+    warnings: list[str] = []
+
+
+class ContestRequest(Request[ContestResult]):
+    stage = "contest"
+    engine = "ray"
+    result_type = ContestResult
+
+    fit: Fit
+    as_of: datetime.date
+    judged_from: datetime.date
+    # The folder of the model in service, and a digest of what a person may have edited there.
+    in_service: str | None
+    in_service_edits: str | None
+    metric: Literal["brier", "auroc", "auprc", "log_loss"]
+    bootstrap: int
+    seed: int
+    simulated: bool
+    # Each line of models owns its folders, so that pruning one leaves the others whole.
+    line: str
+
+
+class Trial(Result):
+    settings: dict[str, Any]
+    loss: float
+    finished: bool
+
+
+class TuneResult(Result):
+    best: dict[str, Any]
+    loss: float
+    trials: list[Trial]
+
+
+class TuneRequest(Request[TuneResult]):
+    stage = "tune"
+    engine = "ray"
+    result_type = TuneResult
+
+    fit: Fit
+    space: dict[str, tuple[Any, ...] | Range]
+    trials: int
+    seed: int
+    # In a retraining run, the search keeps off the dates that the contest judges on.
+    judged_from: datetime.date | None = None
+
+
+class Cell(Input):
+    """One fit of a grid."""
+
+    fit: Fit
+    fold: int | None
+    by: tuple[str, ...]
+
+    @property
+    def file_name(self) -> str:
+        return f"{stage_key('cell', self.model_dump(mode='json'))}.json"
+
+
+class CellResult(Result):
+    metrics: dict[str, Metrics]
+    # `test_post` if the cohort has one, else `test_pre`. `groups` are of this split.
+    tested_split: str
+    groups: dict[str, list[GroupMetrics]]
+    statistics: dict[str, SplitStatistics]
+    procedure: Procedure
+    code_shift: CodeShift | None
+
+
+class CompareResult(Result):
+    cells: int
+
+
+class CompareRequest(Request[CompareResult]):
+    """Each cell leaves its own `CellResult` in the stage's folder, so a grid that was stopped goes on from there."""
+
+    stage = "compare"
+    engine = "ray"
+    result_type = CompareResult
+
+    cells: tuple[Cell, ...]
+
+
+class ScoreResult(Result):
+    rows: int
+    unseen_share: float
+
+
+class ScoreRequest(Request[ScoreResult]):
+    stage = "score"
+    engine = "ray"
+    result_type = ScoreResult
+    products = ("predictions",)
+
+    cohort: CohortTables
+    rows: int
+    model: str
+    model_edits: str | None
+
+
+class Factor(Result):
+    feature: str
+    description: str
+    group: Literal["all", "F", "M"]
+    importance: float
+    patients: int
+
+
+class Contribution(Result):
+    feature: str
+    description: str
+    days_before: int
+    contribution: float
+
+
+class SubjectExplanation(Result):
+    probability: float
+    entries: list[Contribution]
+
+
+class ExplainResult(Result):
+    # Whether contributions add up to the log odds. If not, they come from taking codes away.
+    exact: bool
+    contribution: Literal["total", "mean"]
+    factors: list[Factor]
+    subject: SubjectExplanation | None = None
+
+
+class ExplainRequest(Request[ExplainResult]):
+    stage = "explain"
+    engine = "ray"
+    result_type = ExplainResult
+
+    cohort: CohortTables
+    model: str
+    model_edits: str | None
+    # A code's total contribution to a patient, or its mean over the visits that have it.
+    contribution: Literal["total", "mean"]
+    subject: str | None = None
+    # Without a subject, show the tested case with the highest score.
+    example_case: bool = False
