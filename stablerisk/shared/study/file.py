@@ -1,87 +1,108 @@
-"""Reading a study from YAML, with overrides and plain messages for what is wrong in it."""
+"""Reading a study from a YAML file or a dict, with overrides."""
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 from upath import UPath
 
-from stablerisk.shared.errors import InputError, suggestion
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.study.complaints import complaints
 from stablerisk.shared.study.model import Study
+from stablerisk.shared.study.parsing import MAX_DEPTH, parse_yaml, too_deep
+from stablerisk.shared.study.section import Section
 
 Overrides = Iterable[str] | Mapping[str, Any]
-_PATH_KEYS = (("source", "path"), ("train", "crosswalk"), ("train", "pretrain", "study"))
+# A study as it was written, before validation.
+Document = dict[str, Any]
+_PATH_KEYS = ("source.path", "cohort.design.file", "train.crosswalk", "train.pretrain.study")
 
 
-class _AsTyped(yaml.SafeLoader):
-    """Leaves every scalar but null as text, so that `070.20` and `042` stay codes; the study's types do the rest."""
+def load_study(path: str | Path | UPath | Mapping[str, Any], overrides: Overrides = ()) -> Study:
+    """Read a study from a YAML file, or from a dict of the same keys.
 
-    yaml_implicit_resolvers = {
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:
-                raise InputError(f"The key '{key.value}' is given twice (line {key.start_mark.line + 1}).")
-        return super().construct_mapping(node, deep)
-
-
-def load_study(path: str | Path | UPath, overrides: Overrides = ()) -> Study:
-    """Read a study file. `overrides` are `key=value` texts, as for `--set`, or a mapping of dotted keys to values."""
-    path = UPath(path)
+    Paths are relative to the file, or for a dict to the current folder.
+    `overrides` are `key=value` texts, as for `--set`, or a mapping of dotted keys to values.
+    """
+    if isinstance(path, Mapping):
+        return _build(path, overrides, UPath.cwd())
     try:
-        raw = _parse(path.read_text(encoding="utf-8-sig"), path.name)
-    except (OSError, UnicodeDecodeError) as error:
+        file = UPath(path)
+        text = file.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the study file {path}: {error}") from None
-    if not isinstance(raw, dict):
-        raise InputError(f"{path.name} does not hold a study. `stablerisk init` writes one.")
-    return _build(raw, overrides, path.resolve().parent)
+    document = parse_yaml(text, file.name)
+    if not isinstance(document, dict):
+        raise InputError(f"{file.name} does not hold a study. `stablerisk init` writes one.")
+    return _build(document, overrides, file.resolve().parent)
 
 
 def with_overrides(study: Study, overrides: Overrides) -> Study:
-    return _build(study.dump(), overrides, UPath.cwd())
+    # The source may hold the caller's data frames, which no dump survives.
+    document = study.model_dump(mode="json", exclude={"source"}) | {"source": _as_written(study.source)}
+    return _build(document, overrides, UPath.cwd())
 
 
-def _parse(text: str, origin: str) -> Any:
-    try:
-        return yaml.load(text, _AsTyped)
-    except yaml.YAMLError as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from None
+def _as_written(value: object) -> object:
+    if isinstance(value, Section):
+        return {name: _as_written(getattr(value, name)) for name in value.model_fields_set}
+    return [_as_written(each) for each in value] if isinstance(value, tuple) else value
 
 
-def _build(raw: dict[str, Any], overrides: Overrides, folder: UPath) -> Study:
+def _build(written: Mapping[str, Any], overrides: Overrides, folder: UPath) -> Study:
+    document = _copied(written, [])
     for key, value in _pairs(overrides):
-        *parents, last = key.split(".")
-        node = raw
-        for parent in parents:
-            if isinstance(node.get(parent), list):
-                raise InputError(f"Cannot set {key}: {parent} is a list, so set it whole.")
-            if not isinstance(node.get(parent), dict):
-                named_rule = parent in ("outcome", "index") and node.get(parent)
-                node[parent] = {"set": node[parent]} if named_rule else {}
-            node = node[parent]
-        node[last] = copy.deepcopy(value)
-    for *parents, last in _PATH_KEYS:
-        holder: Any = raw
-        for parent in parents:
-            holder = holder.get(parent) if isinstance(holder, dict) else None
-        if isinstance(holder, dict) and holder.get(last) and "://" not in str(holder[last]):
-            typed = Path(str(holder[last])).expanduser()
-            holder[last] = str((typed if typed.is_absolute() else folder / str(typed)).resolve())
+        _override(document, key, _copied(value, key.split(".")))
+    for key in _PATH_KEYS:
+        _resolve_path(document, key, folder)
     try:
-        return Study.model_validate(raw)
+        return Study.model_validate(document, context={"folder": folder})
     except ValidationError as error:
-        raise InputError("The study is not valid:\n" + "\n".join(_complaints(error))) from None
+        raise InputError("\n  ".join(["The study is not valid:", *complaints(error)])) from None
 
 
-def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
+def _copied(value: Any, keys: list[str]) -> Any:
+    """New containers around the same values, so that an override changes neither an alias nor the caller's dict."""
+    if len(keys) > MAX_DEPTH:
+        raise too_deep(keys)
+    if isinstance(value, Mapping):
+        return {key: _copied(each, [*keys, str(key)]) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_copied(each, [*keys, ""]) for each in value]
+    return value
+
+
+def _override(document: Document, key: str, value: object) -> None:
+    *parents, last = key.split(".")
+    node = document
+    for parent in parents:
+        held = node.get(parent)
+        if isinstance(held, list):
+            raise InputError(f"Cannot set {key}: {parent} is a list, so set it whole.")
+        if not isinstance(held, dict):
+            is_named_rule = parent in ("outcome", "index") and isinstance(held, str)
+            node[parent] = {"set": held} if is_named_rule else {}
+        node = node[parent]
+    node[last] = value
+
+
+def _resolve_path(document: Document, key: str, folder: UPath) -> None:
+    *parents, last = key.split(".")
+    holder: Any = document
+    for parent in parents:
+        holder = holder.get(parent) if isinstance(holder, dict) else None
+    written = holder.get(last) if isinstance(holder, dict) else None
+    if not written or not isinstance(written, str | int | Path | UPath):
+        return
+    if "://" in str(written):
+        holder[last] = str(written)
+        return
+    typed = Path(str(written)).expanduser()
+    holder[last] = str((typed if typed.is_absolute() else folder / str(typed)).resolve())
+
+
+def _pairs(overrides: Overrides) -> Iterator[tuple[str, object]]:
     if isinstance(overrides, Mapping):
         yield from overrides.items()
         return
@@ -89,46 +110,4 @@ def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
         key, equals, value = text.partition("=")
         if not equals:
             raise InputError(f"--set takes key=value, not '{text}'.")
-        yield key.strip(), _parse(value, f"The value of --set {key}")
-
-
-def _complaints(error: ValidationError) -> Iterator[str]:
-    for problem in error.errors():
-        steps = [str(step) for step in problem["loc"]]
-        if steps[-1:] == ["literal['auto']"] and isinstance(problem["input"], dict):
-            continue
-        if problem["type"] == "too_short" and len(error.errors()) > 1:
-            continue
-        # Pydantic adds a step for the branch of a union that it tried; users never typed those.
-        keys = [step for step in steps[:-1] if step in _siblings() or step.isdigit()]
-        if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-            known = _siblings().get(keys[-1] if keys and not keys[-1].isdigit() else (keys[-2:-1] or [""])[0], set())
-            yield f"  {'.'.join([*keys, steps[-1]])}: unknown key. {suggestion(steps[-1], known)}"
-            continue
-        keys += [step for step in steps[-1:] if step.isidentifier() and step.islower() and step not in _DESIGNS]
-        yield f"  {'.'.join(keys) or 'study'}: {problem['msg'].removeprefix('Value error, ')}"
-
-
-_DESIGNS = ("landmark", "case_control", "horizon")
-
-
-@cache
-def _siblings() -> dict[str, set[str]]:
-    """For each key of a study, the keys that may stand under it; '' is the top level."""
-    schema = Study.model_json_schema()
-    definitions = schema["$defs"]
-
-    def keys_under(node: Any) -> set[str]:
-        if isinstance(node, list):
-            return set().union(*map(keys_under, node))
-        if not isinstance(node, dict):
-            return set()
-        if "$ref" in node:
-            return set(definitions[node["$ref"].rpartition("/")[2]].get("properties", ()))
-        return keys_under(list(node.values()))
-
-    found = {"": set(schema["properties"])}
-    for section in (schema, *definitions.values()):
-        for key, node in section.get("properties", {}).items():
-            found.setdefault(key, set()).update(keys_under(node))
-    return found
+        yield key.strip(), parse_yaml(value, f"The value of --set {key}")

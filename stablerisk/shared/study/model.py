@@ -1,10 +1,11 @@
 """A study: everything that decides a result, validated and frozen."""
 
+import re
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from dateutil.relativedelta import relativedelta
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from stablerisk.shared.study.cohort import Cohort, Days, PositiveDays
 from stablerisk.shared.study.rules import Rule
@@ -13,8 +14,11 @@ from stablerisk.shared.study.settings import Backbone, Features, Method, Train
 from stablerisk.shared.study.source import Source
 
 # A subject's split hash, from 0 to 1, puts it in `train`, then `valid`, then on the testing side.
-TRAIN_BELOW, FITTING_BELOW = 0.6, 0.8
+TRAIN_BELOW = 0.6
+FITTING_BELOW = 0.8
+MAX_SEEDS = 1000
 Day = date
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Shift(Section):
@@ -37,6 +41,8 @@ class Shift(Section):
 class Evaluate(Section):
     bootstrap: Annotated[int, Field(ge=20, le=10_000)] = 200
     by: tuple[str, ...] = ("sex", "age_band")
+    # What `explain` ranks by: a code's total contribution to a patient, or its mean over the visits that have it.
+    contribution: Literal["total", "mean"] = "total"
 
 
 class Range(Section):
@@ -44,9 +50,15 @@ class Range(Section):
     high: float
     log: bool = False
 
+    @model_validator(mode="after")
+    def _can_be_sampled(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("`low` must be below `high`, and above 0 on a log scale")
+        return self
+
 
 class Tune(Section):
-    trials: PositiveInt = 20
+    trials: Annotated[int, Field(ge=1, le=100_000)] = 20
     space: dict[str, tuple[Any, ...] | Range] = {}
 
 
@@ -55,14 +67,18 @@ class Compare(Section):
     windows: tuple[PositiveDays, ...] = ()
     backbones: tuple[Backbone, ...] = ()
     methods: tuple[Method, ...] = ()
-    seeds: tuple[NonNegativeInt, ...] = ()
+    seeds: Annotated[tuple[Seed, ...], Field(max_length=MAX_SEEDS)] = ()
     vary: dict[str, tuple[Any, ...]] = {}
     metric: str = "auprc"
 
     @field_validator("seeds", mode="before")
     @classmethod
-    def _count_of_seeds(cls, seeds: Any) -> Any:
-        return tuple(range(int(seeds))) if isinstance(seeds, int | str) else seeds
+    def _count_of_seeds(cls, seeds: object) -> object:
+        if not isinstance(seeds, int | str):
+            return seeds
+        if not (str(seeds).isdecimal() and int(seeds) <= MAX_SEEDS):
+            raise ValueError(f"give a list of seeds, or how many to run, up to {MAX_SEEDS}")
+        return tuple(range(int(seeds)))
 
 
 class Retrain(Section):
@@ -78,6 +94,16 @@ class Spark(Section):
     conf: dict[str, str] = {}
     submit_args: tuple[str, ...] = ()
 
+    @field_validator("memory")
+    @classmethod
+    def _as_spark_writes_it(cls, memory: str) -> str:
+        size = re.fullmatch(r"(\d{1,7})([mgt])b?", memory.lower())
+        if not size:
+            raise ValueError("write a whole number and its unit with no space, such as 8g or 1500m")
+        if int(size[1]) * 1024 ** "mgt".index(size[2]) < 512:
+            raise ValueError("Spark needs at least 512m")
+        return memory
+
 
 class Ray(Section):
     address: str | None = None
@@ -88,7 +114,7 @@ class Ray(Section):
 
 class Study(Section):
     name: str = Field("study", min_length=1)
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
     source: Source
     cohort: Cohort
     features: Features = Features()
@@ -106,6 +132,10 @@ class Study(Section):
         design = self.cohort.design.kind
         if self.train.survival and design == "case_control":
             raise ValueError("a survival model needs follow-up times: use a landmark or horizon design")
+        if self.train.survival and self.cohort.outcome is None:
+            raise ValueError(
+                "a survival model needs follow-up times, which a file's labels lack: give `cohort.outcome`"
+            )
         if self.shift and design == "horizon":
             raise ValueError("a horizon design has no splits by date, so it takes no `shift`")
         if self.shift and self.cohort.folds:
@@ -120,8 +150,8 @@ class Study(Section):
 
     @property
     def lookback_days(self) -> int | None:
-        """The window over which shift is measured. Landmark histories grow from date to date, so theirs is fixed."""
-        if self.cohort.design.kind != "landmark":
+        """The window over which shift is measured. It is fixed where histories grow from date to date."""
+        if self.cohort.design.kind not in ("landmark", "table"):
             return None
         return self.dated_shift.lookback_days if self.dated_shift else 365
 
@@ -129,5 +159,5 @@ class Study(Section):
     def training_seed(self) -> int:
         return self.seed if self.train.seed is None else self.train.seed
 
-    def dump(self, *parts: str) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(parts) or None)
+    def dump(self, *sections: str) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(sections) or None)
