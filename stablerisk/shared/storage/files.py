@@ -2,15 +2,42 @@
 
 import json
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any
 
 from upath import UPath
 
+from stablerisk.shared.errors import InputError
+
 
 def is_local(path: UPath | str) -> bool:
     return "://" not in str(path)
+
+
+def locate(place: str | Path) -> UPath:
+    """A place to write that a user named, in full."""
+    text = str(place)
+    scheme = re.match(r"([a-zA-Z][a-zA-Z0-9+]+):/", text)
+    if scheme is None:
+        return UPath(Path(text).expanduser().resolve())
+    if not text.startswith("s3://"):
+        hint = " DBFS and volumes are folders under /dbfs and /Volumes." if scheme[1] == "dbfs" else ""
+        raise InputError(f"Cannot write to {text}: give a plain folder or an s3:// prefix.{hint}")
+    try:
+        path = UPath(text)
+        path.fs.invalidate_cache()
+    except ImportError:
+        raise InputError(f"{text} needs the [s3] extra.") from None
+    return path
+
+
+def make_private_folder(folder: UPath) -> None:
+    """Folders that are missing are made for this user alone. Those that exist keep their modes."""
+    if is_local(folder) and not folder.is_dir():
+        make_private_folder(folder.parent)
+        Path(str(folder)).mkdir(mode=0o700, exist_ok=True)
 
 
 def write_bytes(path: UPath, content: bytes) -> None:
@@ -18,7 +45,7 @@ def write_bytes(path: UPath, content: bytes) -> None:
     if not is_local(path):
         path.write_bytes(content)
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(path.parent)
     draft = Path(f"{path}.{uuid.uuid4().hex}.tmp")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:

@@ -4,22 +4,24 @@ import json
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from upath import UPath
 
 from stablerisk.shared.storage.files import read_json, remove, write_json
 
-RENEW_SECONDS, EXPIRE_SECONDS = 10, 120
+RENEW_SECONDS = 10
+EXPIRE_SECONDS = 120
 
 
-def _acquire(path: UPath, owner: str) -> None:
+def _acquire(path: UPath, claim: dict[str, str], waiting: Callable[[str], None]) -> None:
     # Expiry is timed on the waiter's own clock, so machines need not agree on the time.
-    seen, since = None, time.monotonic()
+    seen = None
+    since = time.monotonic()
     while True:
         try:
-            path.fs.pipe_file(path.path, json.dumps({"owner": owner}).encode(), mode="create")
+            path.fs.pipe_file(path.path, json.dumps(claim).encode(), mode="create")
             return
         except OSError as error:
             # s3fs passes on the store's refusal as a plain OSError.
@@ -27,16 +29,21 @@ def _acquire(path: UPath, owner: str) -> None:
             if not refused and not isinstance(error, FileExistsError):
                 raise
             if (beat := read_json(path)) != seen:
-                seen, since = beat, time.monotonic()
+                if seen is None:
+                    waiting(beat.get("holder", "another command"))
+                seen = beat
+                since = time.monotonic()
             elif time.monotonic() - since > EXPIRE_SECONDS:
                 remove(path)
             time.sleep(1)
 
 
 @contextmanager
-def lease(path: UPath) -> Iterator[None]:
-    owner, released = uuid.uuid4().hex, threading.Event()
-    _acquire(path, owner)
+def lease(path: UPath, holder: str = "a command", waiting: Callable[[str], None] = lambda _: None) -> Iterator[None]:
+    owner = uuid.uuid4().hex
+    claim = {"owner": owner, "holder": holder}
+    released = threading.Event()
+    _acquire(path, claim, waiting)
 
     def is_ours() -> bool:
         held = read_json(path)
@@ -47,7 +54,7 @@ def lease(path: UPath) -> Iterator[None]:
             # A renewal that fails is tried a dozen more times before the lease runs out.
             with suppress(Exception):
                 if is_ours():
-                    write_json(path, {"owner": owner, "renewed": time.time()})
+                    write_json(path, claim | {"renewed": time.time()})
 
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()

@@ -3,30 +3,32 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import socket
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from upath import UPath
 
 from stablerisk import __version__
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.storage.files import is_local, read_json, write_json
+from stablerisk.shared.storage.files import is_local, locate, make_private_folder, read_json, write_json
 from stablerisk.shared.storage.lease import lease
 
-FORMAT = 1
+FORMAT = 2
 DONE = "done.json"
+_MARKER = "workspace.json"
 
 
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def stage_key(*parts: Any) -> str:
-    return digest(__version__, *parts)
+def stage_key(*values: object) -> str:
+    return digest(__version__, *values)
 
 
 @cache
@@ -35,26 +37,30 @@ def _lock_for(path: str) -> FileLock:
 
 
 class Workspace:
-    def __init__(self, root: str | Path) -> None:
-        self.root = UPath(Path(root).expanduser().resolve() if is_local(str(root)) else str(root))
-        marker = read_json(self.root / "workspace.json") if not self.root.is_file() else {}
-        if marker is None:
-            self._create()
-        elif "format" not in marker:
-            raise InputError(f"{self.root} is not a workspace folder.")
-        elif marker["format"] > FORMAT:
-            raise InputError(f"{self.root} was written by a later stablerisk (format {marker['format']}). Upgrade.")
+    """A folder that was there already keeps its mode and its other files. What we add is for the user alone."""
 
-    def _create(self) -> None:
-        if is_local(self.root):
-            try:
-                self.root.mkdir(parents=True, exist_ok=True)
-                os.chmod(str(self.root), 0o700)
-            except (PermissionError, NotADirectoryError) as error:
-                raise InputError(f"Cannot make the workspace {self.root}: {error.strerror}.") from None
-        write_json(self.root / "workspace.json", {"format": FORMAT})
+    def __init__(self, root: str | Path) -> None:
+        self.root = locate(root)
+        try:
+            if read_json(self.root / _MARKER) is None:
+                self.mark_current()
+            stored_format = self.format
+        except (PermissionError, NotADirectoryError, FileExistsError) as error:
+            raise InputError(f"Cannot use {self.root} as the workspace: {error.strerror}.") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.root} is not a workspace folder: its {_MARKER} is not ours.") from None
+        if stored_format > FORMAT:
+            raise InputError(f"{self.root} was written by a later stablerisk (format {stored_format}). Upgrade.")
+
+    @property
+    def format(self) -> int:
+        return int(read_json(self.root / _MARKER)["format"])
+
+    def mark_current(self) -> None:
+        write_json(self.root / _MARKER, {"format": FORMAT})
 
     def folder(self, stage: str, key: str) -> UPath:
+        make_private_folder(self.root / stage)
         return self.root / stage / key
 
     @property
@@ -62,11 +68,32 @@ class Workspace:
         """Logs are appended to, which object stores cannot do, so a remote workspace logs to the user's home."""
         home = Path.home() / ".local/state/stablerisk" / digest(str(self.root))
         folder = (Path(str(self.root)) if is_local(self.root) else home) / "logs"
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        make_private_folder(UPath(folder))
         return folder
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """One command at a time. The system frees a local lock when its holder is killed; a remote lease runs out."""
-        with _lock_for(str(self.root / ".lock")) if is_local(self.root) else lease(self.root / ".lease"):
+    def locked(self, command: str = "a command", waiting: Callable[[str], None] = lambda _: None) -> Iterator[None]:
+        """One command at a time. If another has the workspace, `waiting` is told which."""
+        started = datetime.now().strftime("%Y-%m-%d %H:%M")
+        holder = f"{command} (process {os.getpid()} on {socket.gethostname()}, started {started})"
+        with (
+            self._locked_on_disk(holder, waiting)
+            if is_local(self.root)
+            else lease(self.root / ".lease", holder, waiting)
+        ):
             yield
+
+    @contextmanager
+    def _locked_on_disk(self, holder: str, waiting: Callable[[str], None]) -> Iterator[None]:
+        """The system frees this lock when its holder is killed."""
+        lock = _lock_for(str(self.root / ".lock"))
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            waiting(read_json(self.root / ".holder.json") or "another command")
+            lock.acquire()
+        try:
+            write_json(self.root / ".holder.json", holder)
+            yield
+        finally:
+            lock.release()
