@@ -72,12 +72,44 @@ def simulate(
     world: Annotated[int, typer.Option(help="Picks the code tables and the effects.")] = 0,
     stay_years: Annotated[float | None, typer.Option(help="Mean enrolment; shorter means more censoring.")] = None,
     file_format: Annotated[str, typer.Option("--format", help="csv or parquet.")] = "csv",
+    seasons: Annotated[bool, typer.Option(help="Outcomes are 1.5 times as common from January to June.")] = False,
+    leaving_by_record: Annotated[bool, typer.Option(help="Holders of Z56, which has no effect, leave sooner.")] = False,
+    already_ill: Annotated[float, typer.Option(help="The share of members diagnosed before they join.")] = 0,
+    turnover: Annotated[bool, typer.Option(help="Whether members join and leave.")] = True,
+    death_rate: Annotated[float | None, typer.Option(help="Deaths a year per member; the sicker die sooner.")] = None,
+    extract_date: Annotated[str | None, typer.Option(help="Claims paid after this day are missing.")] = None,
+    payment_lag_days: Annotated[float, typer.Option(help="Mean days from care to payment.")] = 0,
+    paid_dates: Annotated[bool, typer.Option(help="Whether to write the PDDATE column.")] = True,
+    reversed_share: Annotated[float, typer.Option(help="Wrong claims, later reversed, per outpatient claim.")] = 0,
+    enrolment: Annotated[bool, typer.Option(help="Whether to write enrolment files.")] = True,
+    admissions_only: Annotated[bool, typer.Option(help="Write no claims but hospital stays.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write simulated claims in the MarketScan layout."""
     shifts = [kind.strip() for kind in ",".join(shift or []).split(",") if kind.strip() not in ("", "none")]
-    settings = {"patients": patients, "population": population, "shift_date": shift_date, "stay_years": stay_years}
-    _finish(stablerisk.simulate(folder, shifts=shifts, seed=seed, world=world, format=file_format, **settings), as_json)
+    written = stablerisk.simulate(
+        folder,
+        patients=patients,
+        population=population,
+        shifts=shifts,
+        shift_date=shift_date,
+        seed=seed,
+        world=world,
+        stay_years=stay_years,
+        format=file_format,
+        seasons=seasons,
+        leaving_by_record=leaving_by_record,
+        already_ill=already_ill,
+        turnover=turnover,
+        death_rate=death_rate,
+        extract_date=extract_date,
+        payment_lag_days=payment_lag_days,
+        paid_dates=paid_dates,
+        reversed_share=reversed_share,
+        enrolment=enrolment,
+        admissions_only=admissions_only,
+    )
+    _finish(written, as_json)
 
 
 for _name, _help in {

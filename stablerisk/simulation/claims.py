@@ -6,13 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from stablerisk.shared.days import day_number
-from stablerisk.simulation.patients import NEVER, YEAR, Patients, draw_conditions
-from stablerisk.simulation.populations import FATTY_LIVER, POPULATIONS, Simulation
-from stablerisk.simulation.world import World, make_world
+from stablerisk.simulation import hospital, payments, visits
+from stablerisk.simulation.courses import NEVER
+from stablerisk.simulation.patients import Patients
+from stablerisk.simulation.payments import dates
+from stablerisk.simulation.populations import FATTY_LIVER, POPULATIONS, Simulation, Stream
+from stablerisk.simulation.visits import ICD10_DAY, NONE, OUTPATIENT_CODES
+from stablerisk.simulation.world import make_world
 
-ICD10_DAY = day_number(date(2015, 10, 1))
-OUTPATIENT_CODES, INPATIENT_CODES = 4, 8
-NONE = -1
+PROCEDURES = ("99213", "99214", "93000", "80053")
 # LOINC code, unit, reference range, usual value, and the factors on it from fatty liver and from the outcome.
 LABS = (
     ("1742-6", "U/L", (7, 40), 21, 2.1, 1.2),
@@ -21,126 +23,129 @@ LABS = (
 )
 
 
-def _dates(days: np.ndarray) -> pa.Array:
-    return pa.array(days.astype(np.int32), pa.date32())
+def _picked(values: pa.Array, places: np.ndarray) -> pa.Array:
+    return values.take(pa.array(places, mask=places == NONE))
 
 
-def _visits(rng: np.random.Generator, patients: Patients, a_year: float) -> tuple[np.ndarray, np.ndarray]:
-    """Who is seen and when: routine visits, and one on the day of each diagnosis."""
-    days = patients.end - patients.start + 1
-    burden = (patients.onsets < NEVER).sum(axis=1)
-    rate = a_year / YEAR * rng.gamma(6, 1 / 6, len(days)) * (0.5 + burden / 17)
-    who = [np.repeat(np.arange(len(days)), rng.poisson(rate * days))]
-    when = [patients.start[who[0]] + rng.integers(days[who[0]])]
-    for course in patients.courses:
-        who.append(np.flatnonzero((course.diagnosed >= patients.start) & (course.diagnosed <= patients.end)))
-        when.append(course.diagnosed[who[-1]].astype(np.int64))
-    keys = np.unique(np.concatenate(who) * 100_000 + np.concatenate(when))
-    return keys // 100_000, keys % 100_000
+class _Care:
+    """The visits of some patients. Arrays run over visits. The order of the random calls fixes a seed's data."""
+
+    def __init__(self, simulation: Simulation, patients: Patients) -> None:
+        self.patients = patients
+        self.world = world = make_world(simulation.population, simulation.world)
+        self.rng = rng = simulation.random(int(patients.id[0]), Stream.VISITS)
+        self.bills = simulation.random(int(patients.id[0]), Stream.BILLS)
+        self.who, self.when = who, when = visits.draw_visits(rng, simulation, patients)
+        stay = visits.draw_stays(rng, simulation, patients, who, when)
+        conditions = visits.draw_diagnoses(rng, world, patients, who, when, stay)
+        length = 1 + rng.poisson(2, stay.sum())
+        self.fills = {
+            drug: np.flatnonzero((conditions[:, 0] == world.index(code)) & (rng.random(len(who)) < 0.5))
+            for code, drug in POPULATIONS[simulation.population].drugs.items()
+        }
+
+        self.codes = np.full(conditions.shape, NONE)
+        self.procedure = np.full(len(who), NONE)
+        in_clinic = np.s_[~stay, :OUTPATIENT_CODES]
+        self.codes[in_clinic] = visits.spell(rng, simulation, world, conditions[in_clinic], when[~stay])
+        self.procedure[~stay] = rng.integers(len(PROCEDURES), size=(~stay).sum())
+        self.codes[stay] = visits.spell(rng, simulation, world, conditions[stay], when[stay])
+        visits.note_job_loss(world, self.codes, when >= patients.job_loss[who], when)
+
+        settings = simulation.random(int(patients.id[0]), Stream.SETTINGS)
+        self.sickness = hospital.sickness(patients, who, when)
+        self.places = hospital.draw_places(settings, self.sickness)
+        self.stays = hospital.with_returns(settings, patients, who, when, stay, length, self.sickness)
+
+    def outpatient(self) -> pa.Table:
+        at = np.flatnonzero(~self.stays.is_stay)
+        price = np.where(self.places[at] == hospital.EMERGENCY_ROOM, 900, 100)
+        return pa.table(
+            self._claim(at, "SVCDATE")
+            | self._coded(at, OUTPATIENT_CODES)
+            | {"PROCTYP": pa.repeat("1", len(at)), "STDPLAC": self.places[at], "NETPAY": self._paid(at, price)}
+        )
+
+    def inpatient(self) -> pa.Table:
+        at = np.flatnonzero(self.stays.is_stay)
+        admitted = self.stays.admitted[at]
+        status = pa.array(np.char.mod("%02d", self.stays.status[at]), pa.string())
+        return pa.table(
+            self._claim(at, "DISDATE")
+            | {"ADMDATE": dates(admitted)}
+            | self._coded(at, visits.INPATIENT_CODES)
+            | {"DSTATUS": status, "TOTNET": self._paid(at, 3000 * (self.when[at] - admitted))}
+        )
+
+    def drugs(self) -> pa.Table:
+        return pa.concat_tables(
+            pa.table(self._claim(at, "SVCDATE") | {"NDCNUM": pa.repeat(drug, len(at)), "NETPAY": self._paid(at, 30)})
+            for drug, at in self.fills.items()
+        )
+
+    def labs(self) -> pa.Table:
+        at = np.flatnonzero(self.rng.random(len(self.who)) < 0.35)
+        who = self.who[at]
+        is_fatty_liver = self.patients.problems == self.world.index(FATTY_LIVER)
+        fatty = self.when[at] >= np.where(is_fatty_liver, self.patients.onsets, NEVER).min(axis=1)[who]
+        ill = self.when[at] >= self.patients.courses[0].onset[who]
+        tables = []
+        for code, unit, (low, high), usual, if_fatty, if_ill in LABS:
+            personal = self.rng.lognormal(0, 0.15, len(self.patients.id))[who]
+            result = usual * personal * if_fatty**fatty * if_ill**ill * self.rng.lognormal(0, 0.2, len(at))
+            constants = {"LOINCCD": code, "RESUNIT": unit, "REFLOW": low, "REFHIGH": high}
+            columns = self._claim(at, "SVCDATE") | {"RESULT": result.round()}
+            tables.append(pa.table(columns | {name: pa.repeat(value, len(at)) for name, value in constants.items()}))
+        return pa.concat_tables(tables)
+
+    def _claim(self, at: np.ndarray, date_column: str) -> dict[str, pa.Array]:
+        return {"ENROLID": pa.array(self.patients.id[self.who[at]]), date_column: dates(self.when[at])}
+
+    def _coded(self, at: np.ndarray, positions: int) -> dict[str, pa.Array]:
+        spellings = pa.array(visits.spellings(self.world))
+        columns = {f"DX{position + 1}": _picked(spellings, self.codes[at, position]) for position in range(positions)}
+        columns["DXVER"] = _picked(pa.array(["9", "0"]), (self.when[at] >= ICD10_DAY).astype(int))
+        columns["PROC1"] = _picked(pa.array(PROCEDURES), self.procedure[at])
+        return columns
+
+    def _paid(self, at: np.ndarray, price: np.ndarray | int) -> np.ndarray:
+        return np.asarray(price * self.bills.lognormal(0.25 * self.sickness[at], 0.5)).round(2)
 
 
-def _conditions(
-    rng: np.random.Generator, world: World, patients: Patients, who: np.ndarray, when: np.ndarray, stay: np.ndarray
-) -> np.ndarray:
-    """[visit, position]: the condition in each diagnosis column, or NONE."""
-    count = np.where(stay, 3 + rng.poisson(2.5, len(who)), np.minimum(1 + rng.poisson(1.6, len(who)), OUTPATIENT_CODES))
-    visit, position = np.nonzero(np.arange(INPATIENT_CODES) < count[:, None])
-    active = (patients.onsets[who] <= when[:, None]).sum(axis=1)[visit]
-    own = patients.problems[who[visit], (rng.random(len(visit)) * active).astype(int)]
-    passing = draw_conditions(rng, world, patients.case_mix[who[visit]])
-    out_of_season = rng.random(len(visit)) < 0.25 * (1 - np.cos(2 * np.pi * when[visit] / YEAR))
-    uses_own = (rng.random(len(visit)) < 0.65) | (world.seasonal[passing] & out_of_season)
-    conditions = np.full((len(who), INPATIENT_CODES), NONE)
-    conditions[visit, position] = np.where(uses_own & (active > 0), own, passing)
-    for course in patients.courses:
-        signs = np.array([world.index(code) for code in course.outcome.signs])
-        shows = (when >= course.onset[who]) & (when < course.diagnosed[who]) & (rng.random(len(who)) < 0.3)
-        conditions[shows, 1] = rng.choice(signs, shows.sum())
-        conditions[(when > course.diagnosed[who]) & (rng.random(len(who)) < 0.4), 0] = world.index(course.outcome.code)
-    for column, course in enumerate(patients.courses):
-        conditions[when == course.diagnosed[who], column] = world.index(course.outcome.code)
-    for column in range(1, INPATIENT_CODES):
-        conditions[(conditions[:, :column] == conditions[:, [column]]).any(axis=1), column] = NONE
-    return np.take_along_axis(conditions, np.argsort(conditions == NONE, axis=1, kind="stable"), 1)
+def _demographics(simulation: Simulation, patients: Patients) -> pa.Table:
+    last_day = day_number(simulation.last_day)
+    columns = {"ENROLID": patients.id, "DOBYR": patients.birth_year, "SEX": 2 - patients.male}
+    if patients.death_rate.any():
+        unrecorded = patients.death > np.minimum(patients.end, last_day)
+        columns["DEATHDT"] = pa.array(patients.end.astype(np.int32), pa.date32(), mask=unrecorded)
+    return pa.table(columns).filter(patients.start <= last_day)
 
 
-def _diagnosis_columns(
-    rng: np.random.Generator, simulation: Simulation, world: World, conditions: np.ndarray, when: np.ndarray
-) -> dict[str, pa.Array]:
-    icd10 = (when >= ICD10_DAY)[:, None]
-    shifted = (when >= day_number(simulation.shift_date))[:, None] & ("coding" in simulation.shifts)
-    moved = shifted & (rng.random(conditions.shape) < world.moved_share[conditions])
-    spellings = pa.array(np.concatenate([world.icd9, world.icd10, world.moved_icd10]))
-    spelled = conditions + len(world.icd9) * (icd10.astype(int) + (icd10 & moved))
-    columns = {
-        f"DX{position + 1}": spellings.take(pa.array(spelled[:, position], mask=conditions[:, position] == NONE))
-        for position in range(conditions.shape[1])
-    }
-    return {**columns, "DXVER": pa.array(["9", "0"]).take(pa.array(icd10[:, 0].astype(int)))}
-
-
-def _labs(rng: np.random.Generator, world: World, patients: Patients, who: np.ndarray, when: np.ndarray) -> pa.Table:
-    fatty_from = np.where(patients.problems == world.index(FATTY_LIVER), patients.onsets, NEVER).min(axis=1)
-    fatty, ill = when >= fatty_from[who], when >= patients.courses[0].onset[who]
+def _enrolment(simulation: Simulation, patients: Patients) -> pa.Table:
     tables = []
-    for code, unit, (low, high), usual, if_fatty, if_ill in LABS:
-        personal = rng.lognormal(0, 0.15, len(patients.id))[who]
-        value = usual * personal * if_fatty**fatty * if_ill**ill * rng.lognormal(0, 0.2, len(who))
-        constants = {"LOINCCD": code, "RESUNIT": unit, "REFLOW": low, "REFHIGH": high}
-        columns = {"ENROLID": patients.id[who], "SVCDATE": _dates(when), "RESULT": value.round()}
-        tables.append(pa.table(columns | {name: pa.repeat(value, len(who)) for name, value in constants.items()}))
-    return pa.concat_tables(tables)
-
-
-def _enrolment(patients: Patients, years: range) -> pa.Table:
-    tables = []
-    for year in years:
+    for year in simulation.years:
         start = np.maximum(patients.start, day_number(date(year, 1, 1)))
-        end = np.minimum(patients.end, day_number(date(year, 12, 31)))
-        held = start <= end
+        end = np.minimum(patients.end, day_number(min(date(year, 12, 31), simulation.last_day)))
         tables.append(
-            pa.table({"ENROLID": patients.id[held], "DTSTART": _dates(start[held]), "DTEND": _dates(end[held])})
+            pa.table({"ENROLID": patients.id, "DTSTART": dates(start), "DTEND": dates(end)}).filter(start <= end)
         )
     return pa.concat_tables(tables)
 
 
 def claims_tables(simulation: Simulation, patients: Patients) -> dict[str, pa.Table]:
-    population, world = POPULATIONS[simulation.population], make_world(simulation.population, simulation.world)
-    rng = np.random.default_rng([simulation.seed, simulation.world, int(patients.id[0]), 3])
-    who, when = _visits(rng, patients, population.visits_a_year)
-    diagnosed_today = np.any([when == course.diagnosed[who] for course in patients.courses], axis=0)
-    stay = rng.random(len(who)) < np.where(diagnosed_today, 0.4, 0.015)
-    conditions = _conditions(rng, world, patients, who, when, stay)
-    ids, seen, length = patients.id[who], ~stay, 1 + rng.poisson(2, stay.sum())
+    care = _Care(simulation, patients)
+    claims = {"inpat": care.inpatient()}
+    if not simulation.admissions_only:
+        claims |= {"outpat": care.outpatient(), "drug": care.drugs()}
+        if POPULATIONS[simulation.population].has_labs:
+            claims["lab"] = care.labs()
 
-    demographics = {"ENROLID": patients.id, "DOBYR": patients.birth_year, "SEX": 2 - patients.male}
-    if population.yearly_death_rate:
-        demographics["DEATHDT"] = pa.array(
-            patients.end.astype(np.int32), pa.date32(), mask=patients.death > patients.end
-        )
-    fills = [
-        (np.flatnonzero((conditions[:, 0] == world.index(code)) & (rng.random(len(who)) < 0.5)), drug)
-        for code, drug in population.drugs.items()
-    ]
-    tables = {
-        "demo": pa.table(demographics),
-        "enroll": _enrolment(patients, population.years),
-        "outpat": pa.table(
-            {"ENROLID": ids[seen], "SVCDATE": _dates(when[seen])}
-            | _diagnosis_columns(rng, simulation, world, conditions[seen, :OUTPATIENT_CODES], when[seen])
-            | {"PROC1": pa.array(["99213", "99214", "93000", "80053"]).take(rng.integers(4, size=seen.sum()))}
-            | {"PROCTYP": pa.repeat("1", seen.sum())}
-        ),
-        "inpat": pa.table(
-            {"ENROLID": ids[stay], "DISDATE": _dates(when[stay]), "ADMDATE": _dates(when[stay] - length)}
-            | _diagnosis_columns(rng, simulation, world, conditions[stay], when[stay])
-        ),
-        "drug": pa.concat_tables(
-            pa.table({"ENROLID": ids[at], "SVCDATE": _dates(when[at]), "NDCNUM": pa.repeat(drug, len(at))})
-            for at, drug in fills
-        ),
-    }
-    if population.has_labs:
-        tested = rng.random(len(who)) < 0.35
-        tables["lab"] = _labs(rng, world, patients, who[tested], when[tested])
-    return tables
+    rng = simulation.random(int(patients.id[0]), Stream.PAYMENTS)
+    claims = {name: payments.with_paid_dates(rng, simulation, table) for name, table in claims.items()}
+    if simulation.reversed_share and "outpat" in claims:
+        claims["outpat"] = payments.with_reversals(rng, simulation, claims["outpat"])
+
+    tables = {"demo": _demographics(simulation, patients)}
+    if simulation.enrolment:
+        tables["enroll"] = _enrolment(simulation, patients)
+    return tables | {name: payments.extracted(simulation, table) for name, table in claims.items()}

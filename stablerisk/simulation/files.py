@@ -14,10 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
-from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.source import SIMULATED_MARKER
-from stablerisk.simulation.claims import ICD10_DAY, claims_tables
+from stablerisk.simulation.claims import claims_tables
 from stablerisk.simulation.patients import chunks
 from stablerisk.simulation.populations import Simulation
 
@@ -33,10 +32,10 @@ def _by_file(name: str, table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
         return
     years = pc.year(table.column(1))
     for year in pc.unique(years).to_pylist():
-        part = table.filter(pc.equal(years, year))
+        in_year = table.filter(pc.equal(years, year))
         # As in the real files, DXVER first appears in 2015.
-        absent = ["DXVER"] if year < 2015 and "DXVER" in part.column_names else []
-        yield f"{name}{year % 100:02}", part.drop_columns(absent)
+        absent = ["DXVER"] if year < 2015 and "DXVER" in table.column_names else []
+        yield f"{name}{year % 100:02}", in_year.drop_columns(absent)
 
 
 def _as_text(table: pa.Table) -> pa.Table:
@@ -44,17 +43,37 @@ def _as_text(table: pa.Table) -> pa.Table:
     return pa.table(columns, names=table.column_names)
 
 
-def _open(path: Path, schema: pa.Schema) -> Any:
+def _open(path: Path, schema: pa.Schema) -> pq.ParquetWriter | csv.CSVWriter:
     if path.suffix == ".parquet":
         return pq.ParquetWriter(path, schema)
     return csv.CSVWriter(path, schema, write_options=csv.WriteOptions(quoting_style="none"))
 
 
+def _write_tables(simulation: Simulation, folder: Path, progress: Callable[..., None]) -> dict[str, int]:
+    """Returns the rows written to each table."""
+    writers = {}
+    rows: dict[str, int] = {}
+    done = 0
+    with ExitStack() as stack:
+        for patients in chunks(simulation):
+            for name, table in claims_tables(simulation, patients).items():
+                rows[name] = rows.get(name, 0) + len(table)
+                for stem, in_file in _by_file(name, table):
+                    written = _as_text(in_file) if simulation.format == "csv" else in_file
+                    if stem not in writers:
+                        writers[stem] = stack.enter_context(
+                            _open(folder / f"{stem}.{simulation.format}", written.schema)
+                        )
+                    writers[stem].write_table(written)
+            done += len(patients.id)
+            progress("simulating", done, simulation.patients)
+    return rows
+
+
 def write_simulation(simulation: Simulation, folder: Path, progress: Callable[..., None]) -> dict[str, Any]:
     """Write the files into `folder`, which may be new, empty, or hold an earlier simulation, which is replaced."""
-    if "coding" in simulation.shifts and day_number(simulation.shift_date) < ICD10_DAY:
-        raise InputError("A simulated coding shift moves ICD-10 codes, so its date is 2015-10-01 or later.")
-    marker, settings = folder / SIMULATED_MARKER, simulation.model_dump(mode="json")
+    marker = folder / SIMULATED_MARKER
+    settings = simulation.model_dump(mode="json")
     earlier = json.loads(marker.read_text()) if marker.exists() else {"files": []}
     if folder.is_file() or (not marker.exists() and any(path.name != "_draft" for path in folder.glob("*"))):
         raise InputError(f"{folder} holds other files. Simulated claims need a folder of their own.")
@@ -64,25 +83,15 @@ def write_simulation(simulation: Simulation, folder: Path, progress: Callable[..
     draft = folder / "_draft"
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    writers: dict[str, Any] = {}
-    rows: dict[str, int] = {}
-    with ExitStack() as stack:
-        for patients in chunks(simulation):
-            for name, table in claims_tables(simulation, patients).items():
-                rows[name] = rows.get(name, 0) + len(table)
-                for stem, part in _by_file(name, table):
-                    file, part = f"{stem}.{simulation.format}", _as_text(part) if simulation.format == "csv" else part
-                    if file not in writers:
-                        writers[file] = stack.enter_context(_open(draft / file, part.schema))
-                    writers[file].write_table(part)
-            progress("simulating", rows["demo"], simulation.patients)
+    rows = _write_tables(simulation, draft, progress)
+    files = sorted(path.name for path in draft.iterdir())
     # The marker goes first and claims no settings, so that a kill leaves the files labelled and to be redone.
-    marker.write_text(json.dumps({"files": sorted({*writers, *earlier["files"]})}))
+    marker.write_text(json.dumps({"files": sorted({*files, *earlier["files"]})}))
     for name in earlier["files"]:
         (folder / Path(name).name).unlink(missing_ok=True)
-    for name in writers:
+    for name in files:
         (draft / name).rename(folder / name)
     draft.rmdir()
-    summary = {"simulated": True, "settings": settings, "rows": rows, "files": sorted(writers)}
+    summary = {"simulated": True, "settings": settings, "rows": rows, "files": files}
     marker.write_text(json.dumps(summary, indent=1))
     return summary

@@ -2,23 +2,80 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from enum import IntEnum
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt
+import numpy as np
+from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
 
 from stablerisk.shared.study.section import Section
+
+ICD10_DATE = date(2015, 10, 1)
+
+
+class Stream(IntEnum):
+    """Each has random numbers of its own, so that a switch moves nothing but what it is about."""
+
+    PATIENTS = 2
+    VISITS = 3
+    JOBS = 4
+    JOINING_ILL = 5
+    SETTINGS = 6
+    BILLS = 7
+    PAYMENTS = 8
 
 
 class Simulation(Section):
     patients: int = Field(50_000, ge=1, le=50_000_000)
     population: Literal["cardiac", "liver"] = "cardiac"
     shifts: tuple[Literal["population", "coding", "outcome"], ...] = ()
-    shift_date: date = date(2015, 10, 1)
+    shift_date: date = ICD10_DATE
     seed: NonNegativeInt = 0
     # The world fixes the code tables and the effects; the seed fixes the patients drawn from it.
     world: NonNegativeInt = 0
-    stay_years: float | None = Field(None, gt=0)
+    stay_years: float | None = Field(None, gt=0, le=100)
     format: Literal["csv", "parquet"] = "csv"
+
+    # What happens to the patients.
+    seasons: bool = False
+    leaving_by_record: bool = False
+    already_ill: float = Field(0, ge=0, lt=1)
+    turnover: bool = True
+    death_rate: float | None = Field(None, ge=0, le=1)
+
+    # What the files show of it.
+    extract_date: date | None = None
+    payment_lag_days: float = Field(0, ge=0, le=1000)
+    paid_dates: bool = True
+    reversed_share: float = Field(0, ge=0, le=1)
+    enrolment: bool = True
+    admissions_only: bool = False
+
+    @property
+    def years(self) -> range:
+        return POPULATIONS[self.population].years
+
+    @property
+    def last_day(self) -> date:
+        return self.extract_date or date(self.years[-1], 12, 31)
+
+    def random(self, chunk: int, stream: Stream) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.world, chunk, stream])
+
+    @field_validator("shift_date")
+    @classmethod
+    def _after_icd10(cls, day: date, earlier: ValidationInfo) -> date:
+        if "coding" in earlier.data.get("shifts", ()) and day < ICD10_DATE:
+            raise ValueError(f"a coding shift moves ICD-10 codes, so its date is {ICD10_DATE} or later")
+        return day
+
+    @field_validator("extract_date")
+    @classmethod
+    def _within_the_years(cls, day: date | None, earlier: ValidationInfo) -> date | None:
+        years = POPULATIONS[earlier.data.get("population", "cardiac")].years
+        if day and day.year not in years:
+            raise ValueError(f"this population has the years {years[0]} to {years[-1]}")
+        return day
 
 
 @dataclass(frozen=True)
@@ -51,6 +108,8 @@ class Population:
 
 
 FATTY_LIVER = "5718"
+# Unemployment, in ICD-9 and ICD-10. It changes no risk, only how soon a member leaves.
+JOB_LOSS = ("V620", "Z560")
 _COMMON = {"4011": 0.5, "2724": 0.5, "25000": 0.25, "27800": 0.15, "496": 0.08, "5853": 0.06, "3051": 0.1}
 _DRUGS = {"4011": "99999000101", "2724": "99999000201", "25000": "99999000301"}
 

@@ -13,6 +13,18 @@ BACKGROUND_CODES = 4000
 CASE_MIXES = 6
 # Ellis et al. (2020) saw 16% of diagnostic categories move by a fifth or more in October 2015.
 MOVED_SHARE = 0.16
+# The built-in sets whose codes only the named conditions use. Adding to this list changes every world.
+RESERVED_SETS = (
+    "heart_failure",
+    "stroke",
+    "cad",
+    "hcc",
+    "nafld",
+    "hepatitis_b",
+    "hepatitis_c",
+    "chronic_hepatitis",
+    "alcohol",
+)
 
 
 @dataclass(frozen=True)
@@ -40,12 +52,13 @@ def _successor(code: str) -> str:
 
 
 def _reserved(version: str) -> tuple[str, ...]:
-    return tuple(prefix.replace(".", "") for codes in BUILT_IN.values() for prefix in codes.get(version, ()))
+    return tuple(prefix.replace(".", "") for name in RESERVED_SETS for prefix in BUILT_IN[name][version])
 
 
 def _background(rng: np.random.Generator, taken: list[str]) -> list[str]:
-    """Real codes outside every built-in set, from as many categories as there are. Pregnancy and birth are left out."""
-    icd9, icd10 = _reserved("icd9"), (*_reserved("icd10"), *(_successor(code)[:3] for code in taken), "O", "P")
+    """Real codes outside the reserved sets, from as many categories as there are. Pregnancy and birth are left out."""
+    icd9 = _reserved("icd9")
+    icd10 = (*_reserved("icd10"), *(_successor(code)[:3] for code in taken), "O", "P")
     by_category: dict[str, list[str]] = {}
     for code, lists in icd.gem().items():
         if len(lists) == 1 and not code.startswith(icd9) and not _successor(code).startswith(icd10):
@@ -58,15 +71,18 @@ def _background(rng: np.random.Generator, taken: list[str]) -> list[str]:
 
 def _moves(rng: np.random.Generator, icd10: np.ndarray, movable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Under a coding shift, a moved condition is written, mostly or always, in another category of its chapter."""
-    reserved, in_use = _reserved("icd10"), set(icd10)
+    reserved = _reserved("icd10")
+    in_use = set(icd10)
     chapters: dict[str, dict[str, str]] = {}
     for code in icd.descriptions("icd10cm"):
         if not code.startswith(reserved) and code not in in_use:
             chapters.setdefault(code[0], {}).setdefault(code[:3], code)
-    moved, share = icd10.astype(object), np.zeros(len(icd10))
+    moved = icd10.astype(object)
+    share = np.zeros(len(icd10))
     for index in np.flatnonzero(movable & (rng.random(len(icd10)) < MOVED_SHARE)):
         others = [code for category, code in chapters[icd10[index][0]].items() if category != icd10[index][:3]]
-        moved[index], share[index] = rng.choice(others), min(1.0, rng.uniform(0.5, 1.25))
+        moved[index] = rng.choice(others)
+        share[index] = min(1.0, rng.uniform(0.5, 1.25))
     return moved.astype(str), share
 
 
