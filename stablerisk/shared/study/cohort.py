@@ -1,32 +1,48 @@
-"""The `cohort` part of a study: who is predicted for, when, and what."""
+"""The `cohort` section of a study: who is predicted for, when, and what."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from dateutil.relativedelta import relativedelta
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from stablerisk.shared.study.rules import Rule
+from stablerisk.shared.study.implications import implies, needs_a_match
+from stablerisk.shared.study.rules import AnyRule, Days, PaidAbove, PositiveDays, Rule, is_event, leaves, walk
 from stablerisk.shared.study.section import Section
 
-Days = Annotated[int, Field(ge=0, le=40_000)]
-PositiveDays = Annotated[int, Field(ge=1, le=40_000)]
 MatchKey = Literal["sex", "birth_year", "visits", "month", "first_age", "record_years"]
+Role = Literal["outcome", "index", "require", "exclude", "exclude_ever"]
+# A shorter record cannot tell a new condition from one that the subject arrived with.
+HISTORY_FOR_A_FIRST_EVER = 365
+
+
+def _in_a_likely_year(day: date) -> date:
+    # De-identified records are shifted forward by centuries, so the upper bound is loose.
+    if not 1800 <= day.year <= 3999:
+        raise ValueError(f"the year {day.year} looks mistyped: write a date as 2015-10-01")
+    return day
+
+
+Day = Annotated[date, AfterValidator(_in_a_likely_year)]
+Age = Annotated[int, Field(ge=0, le=150)]
 
 
 class Landmark(Section):
     kind: Literal["landmark"]
     horizon_days: PositiveDays
-    dates: tuple[date, ...] = ()
-    every_months: PositiveInt | None = None
-    start: date | None = None
+    dates: tuple[Day, ...] = ()
+    every_months: Annotated[int, Field(ge=1, le=1200)] | None = None
+    start: Day | None = None
     index: Rule | None = None
     offset_days: Days = 0
+    each: bool = False
 
     @model_validator(mode="after")
     def _one_kind_of_date(self) -> Self:
         if bool(self.dates or self.every_months) == bool(self.index):
             raise ValueError("a landmark design takes `dates` or `every_months`, or else an `index`")
+        if not self.index and (self.each or self.offset_days):
+            raise ValueError("`each` and `offset_days` need an `index`; with calendar dates, leave them out")
         return self
 
     def calendar(self, data_start: date, until: date) -> list[date]:
@@ -67,24 +83,130 @@ class Horizon(Section):
     match: Literal["none", "propensity"] = "none"
 
 
+class Table(Section):
+    """The user's own rows: `subject_id`, `prediction_date` and, in place of an outcome, `label`."""
+
+    kind: Literal["table"]
+    file: str
+    horizon_days: PositiveDays
+
+
 class Cohort(Section):
-    outcome: Rule
-    design: Annotated[Landmark | CaseControl | Horizon, Field(discriminator="kind")]
+    outcome: Rule | None = None
+    design: Annotated[Landmark | CaseControl | Horizon | Table, Field(discriminator="kind")]
     require: tuple[Rule, ...] = ()
     exclude: tuple[Rule, ...] = ()
     exclude_ever: tuple[Rule, ...] = ()
     min_visits: NonNegativeInt = 1
-    min_age: NonNegativeInt | None = None
-    max_age: NonNegativeInt | None = None
-    min_history_days: Days = 0
+    min_age: Age | None = None
+    max_age: Age | None = None
+    min_history_days: Days | None = None
+    washout_days: Days | None = None
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
 
-    @model_validator(mode="after")
-    def _landmark_ignores_the_future(self) -> Self:
-        if self.exclude_ever and self.design.kind == "landmark":
-            raise ValueError("`exclude_ever` lets later events decide who is eligible; a landmark study uses `exclude`")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _own_rows_need_no_visit(cls, written: Any) -> Any:
+        design = written.get("design") if isinstance(written, dict) else None
+        if isinstance(design, Table) or (isinstance(design, dict) and design.get("kind") == "table"):
+            return {"min_visits": 0, **written}
+        return written
+
+    @field_validator("require", "exclude", "exclude_ever", mode="before")
+    @classmethod
+    def _one_rule_is_a_list(cls, written: Any) -> Any:
+        return (written,) if isinstance(written, str | dict) else written
 
     @property
     def horizon_days(self) -> int:
         return self.design.window_days if isinstance(self.design, CaseControl) else self.design.horizon_days
+
+    @property
+    def index(self) -> AnyRule | None:
+        return self.design.index if isinstance(self.design, Landmark | Horizon) else None
+
+    @property
+    def rules(self) -> list[tuple[Role, AnyRule]]:
+        by_role: dict[Role, tuple[AnyRule | None, ...]] = {
+            "outcome": (self.outcome,),
+            "index": (self.index,),
+            "require": self.require,
+            "exclude": self.exclude,
+            "exclude_ever": self.exclude_ever,
+        }
+        return [(role, rule) for role, rules in by_role.items() for rule in rules if rule]
+
+    @property
+    def washout(self) -> int | None:
+        """The days up to a row's date in which a match of the outcome leaves it out. None is all of history."""
+        if self.washout_days is not None:
+            return self.washout_days
+        if self.outcome is None:
+            return 0
+        # No one who has a row has died, so death beside an admission does not make that a first-ever one.
+        living = [leaf for leaf in leaves(self.outcome) if not is_event(leaf, "death")]
+        recurs = [isinstance(leaf, PaidAbove) or is_event(leaf, "admission", "emergency_visit") for leaf in living]
+        return 0 if recurs and all(recurs) else None
+
+    @property
+    def history_days(self) -> int:
+        """The days of follow-up that a row needs before its date."""
+        if self.min_history_days is not None:
+            return self.min_history_days
+        if not isinstance(self.design, Landmark) or self.outcome is None:
+            return 0
+        if all(is_event(leaf, "death") for leaf in leaves(self.outcome)):
+            return 0
+        return HISTORY_FOR_A_FIRST_EVER if self.washout is None else min(self.washout, HISTORY_FOR_A_FIRST_EVER)
+
+    @model_validator(mode="after")
+    def _suits_the_design(self) -> Self:
+        kind = self.design.kind
+        if self.outcome is None and kind != "table":
+            raise ValueError("`outcome` is missing; only a `table` design, whose file has labels, can do without")
+        if self.outcome is None and self.washout_days:
+            raise ValueError("`washout_days` needs an `outcome` to look for")
+        if self.exclude_ever and kind in ("landmark", "table"):
+            raise ValueError(f"`exclude_ever` lets later events decide who is eligible; a {kind} study uses `exclude`")
+        if self.washout is not None and kind in ("case_control", "horizon"):
+            raise ValueError(
+                f"a {kind} design is for a first-ever outcome: for `washout_days`, or an outcome that recurs, "
+                "use a landmark design"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _rules_suit_their_roles(self) -> Self:
+        for role, rule in self.rules:
+            if role not in ("require", "exclude") and any(each.last_days for each in walk(rule)):
+                raise ValueError(f"`last_days` counts back from a row's date, so `{role}` cannot have it: leave it out")
+            if any(isinstance(leaf, PaidAbove) and (role != "outcome" or leaf is not rule) for leaf in leaves(rule)):
+                raise ValueError("`paid_above` can only be the whole of `outcome`")
+            if role in ("index", "require") and any(is_event(leaf, "death") for leaf in leaves(rule)):
+                raise ValueError(f"rows are of the living, so `{role}` cannot be `death`: make it the `outcome`")
+        return self
+
+    @model_validator(mode="after")
+    def _someone_is_eligible(self) -> Self:
+        if self.min_age is not None and self.max_age is not None and self.min_age > self.max_age:
+            raise ValueError("`min_age` is above `max_age`, so no one is eligible: swap them")
+        for role, rule in self.rules:
+            if role not in ("index", "require"):
+                continue
+            if any(implies(rule, excluded) for excluded in (*self.exclude, *self.exclude_ever)):
+                raise ValueError(f"whoever meets `{role}` is also excluded: drop or narrow one of the two rules")
+            if self._washes_out(role, rule):
+                raise ValueError(
+                    f"whoever meets `{role}` has had the outcome, and is left out for that. For an outcome that "
+                    "recurs, set `washout_days: 0` in a landmark design; otherwise change one of the two rules"
+                )
+        if self.outcome and any(implies(self.outcome, excluded) for excluded in self.exclude_ever):
+            raise ValueError("`exclude_ever` leaves out everyone who has the outcome: use `exclude`")
+        return self
+
+    def _washes_out(self, role: Role, rule: AnyRule) -> bool:
+        if self.outcome is None or self.washout == 0:
+            return False
+        if role == "index" and isinstance(self.design, Landmark) and self.washout is not None:
+            return self.design.offset_days < self.washout and needs_a_match(rule, leaves(self.outcome))
+        return needs_a_match(rule, leaves(self.outcome), self.washout)

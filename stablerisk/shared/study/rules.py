@@ -1,51 +1,77 @@
-"""Rules that pick events: code sets and lab rules, and the built-in ones."""
+"""Rules that pick days out of a subject's record: by codes, lab results or events, alone or in groups."""
 
-from typing import Annotated, Any, Self
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Discriminator, NonNegativeInt, PositiveInt, Tag, field_validator, model_validator
+import numpy as np
+import polars as pl
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from stablerisk.shared.codes.built_in import BUILT_IN
 from stablerisk.shared.errors import suggestion
+from stablerisk.shared.study.code_lists import CodeList, listed
 from stablerisk.shared.study.section import Section
 
-# Study key -> the system in the events table that its prefixes match.
-PREFIX_SYSTEMS = {
-    "icd9": "icd9cm",
-    "icd10": "icd10cm",
-    "icd9_procedure": "icd9proc",
-    "icd10_procedure": "icd10pcs",
-    "ndc": "ndc",
-}
+Days = Annotated[int, Field(ge=0, le=40_000)]
+PositiveDays = Annotated[int, Field(ge=1, le=40_000)]
+Event = Literal["death", "admission", "emergency_visit"]
+
+
+def _settings(written: Any) -> Any:
+    words = listed(written or ())
+    if not isinstance(words, list | tuple):
+        return words
+    return tuple(dict.fromkeys(str(word).lower().replace("office", "outpatient") for word in words))
+
+
+# Empty means any setting, or none.
+Settings = Annotated[tuple[Literal["inpatient", "emergency", "outpatient"], ...], BeforeValidator(_settings)]
 
 
 class Repeated(Section):
-    """Met on the day of the `count`-th match, each at least `days_apart` after the one before."""
+    """Met on the last day of a chain of `count`, each at least `days_apart` after the one before."""
 
     name: str | None = None
-    count: PositiveInt = 1
-    days_apart: NonNegativeInt = 1
-
-
-class CodeSet(Repeated):
-    icd9: tuple[str, ...] = ()
-    icd10: tuple[str, ...] = ()
-    icd9_procedure: tuple[str, ...] = ()
-    icd10_procedure: tuple[str, ...] = ()
-    ndc: tuple[str, ...] = ()
-    codes: tuple[str, ...] = ()
-
-    @field_validator(*PREFIX_SYSTEMS)
-    @classmethod
-    def _as_stored(cls, prefixes: tuple[str, ...]) -> tuple[str, ...]:
-        stored = tuple(prefix.strip().upper().replace(".", "") for prefix in prefixes)
-        if not all(prefix.isalnum() for prefix in stored):
-            raise ValueError("a prefix holds only letters, digits and dots; list each code of a range")
-        return stored
+    count: Annotated[int, Field(ge=1, le=1000)] = 1
+    days_apart: Days = 1
+    # The most days from the first of the chain to its last.
+    within_days: Days | None = None
+    # Only events of this many days, which end on the row's date, are in view.
+    last_days: PositiveDays | None = None
 
     @model_validator(mode="after")
-    def _not_empty(self) -> Self:
-        if not self.codes and not any(getattr(self, key) for key in PREFIX_SYSTEMS):
-            raise ValueError("a code set needs at least one code")
+    def _can_be_met(self) -> Self:
+        shortest = (self.count - 1) * self.days_apart
+        chain = f"{self.count} matches {self.days_apart} days apart"
+        if self.within_days is not None and self.count == 1 and not isinstance(self, AllOf):
+            raise ValueError("`within_days` spans a `count` or an `all`; for a recent event, use `last_days`")
+        if self.within_days is not None and shortest > self.within_days:
+            raise ValueError(f"{chain} never fit in `within_days`: raise it to {shortest} or more")
+        if self.last_days is not None and shortest >= self.last_days:
+            raise ValueError(f"{chain} never fit in `last_days`: raise it above {shortest}")
         return self
+
+
+class CodeSet(CodeList, Repeated):
+    setting: Settings = ()
+    position: Literal["primary"] | None = None
+    # Codes that never match, though a wider pattern above holds them.
+    without: CodeList | None = None
+
+    def selects(self, codes: pl.DataFrame) -> np.ndarray:
+        """Which source codes match. Setting and position belong to events, and are left to the caller."""
+        chosen = self.lists_code() & ~self.without.lists_code() if self.without else self.lists_code()
+        return codes.select(chosen.fill_null(False)).to_series().to_numpy()
 
 
 class BySex(Section):
@@ -53,10 +79,22 @@ class BySex(Section):
     female: float
 
 
+def unit_key(unit: str | None) -> str:
+    """One text for the spellings of a unit.
+
+    >>> unit_key("IU/L"), unit_key("[iU]/L"), unit_key("U / l"), unit_key("µmol/L"), unit_key(None)
+    ('u/l', 'u/l', 'u/l', 'umol/l', '')
+    """
+    plain = re.sub(r"[\s\[\]{}_]", "", (unit or "").lower())
+    return re.sub(r"iu|units?", "u", re.sub("[µμ]|^mc(?=g|mol)", "u", plain))
+
+
 class LabRule(Repeated):
-    lab: tuple[str, ...]
+    lab: Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
     above: float | BySex | None = None
     below: float | BySex | None = None
+    unit: str | None = None
+    setting: Settings = ()
 
     @model_validator(mode="after")
     def _one_threshold(self) -> Self:
@@ -64,51 +102,98 @@ class LabRule(Repeated):
             raise ValueError("a lab rule needs either `above` or `below`")
         return self
 
+    def selects(self, codes: pl.DataFrame) -> np.ndarray:
+        """Which source codes are of this test. Value, unit and setting belong to events, and are left to the caller."""
+        named = pl.col("code").str.to_lowercase().is_in([code.strip().lower() for code in self.lab])
+        return codes.select((pl.col("kind") == "lab") & named).to_series().to_numpy()
 
-def _icd(icd9: str, icd10: str) -> dict[str, Any]:
-    return {"icd9": icd9.split(), "icd10": icd10.split()}
-
-
-_INFARCTS = " ".join(f"{category}.{site}1" for category in (433, 434) for site in range(10))
-BUILT_IN: dict[str, dict[str, Any]] = {
-    "heart_failure": _icd(
-        "428 398.91 402.01 402.11 402.91 404.01 404.03 404.11 404.13 404.91 404.93", "I50 I09.81 I11.0 I13.0 I13.2"
-    ),
-    "stroke": _icd(f"430 431 436 {_INFARCTS}", "I60 I61 I63"),
-    "cad": _icd("410 411 412 413 414", "I20 I21 I22 I23 I24 I25"),
-    "hcc": _icd("155.0", "C22.0"),
-    "nafld": _icd("571.8", "K76.0 K75.81"),
-    "hepatitis_b": _icd("070.2 070.3 V02.61", "B16 B18.0 B18.1 B19.1 Z22.51"),
-    "hepatitis_c": _icd("070.41 070.44 070.51 070.54 070.7 V02.62", "B17.1 B18.2 B19.2 Z22.52"),
-    "chronic_hepatitis": _icd("571.4", "K73"),
-    "alcohol": _icd("291 303 305.0 357.5 425.5 535.3 571.0 571.1 571.2 571.3", "F10 G62.1 I42.6 K29.2 K70"),
-    "abnormal_alt": {
-        "lab": ["1742-6", "1743-4", "1744-2", "76625-3", "77144-4", "50861"],
-        "above": {"male": 40, "female": 31},
-        "count": 2,
-        "days_apart": 183,
-    },
-}
+    def takes_unit(self, unit: str | None) -> bool:
+        return self.unit is None or unit_key(unit) == unit_key(self.unit)
 
 
-def _expand(rule: Any) -> Any:
-    """`hcc`, and `{set: hcc, count: 2}`, stand for the built-in set's codes."""
+class NamedEvent(Repeated):
+    event: Event
+
+    @model_validator(mode="after")
+    def _dies_once(self) -> Self:
+        if self.event == "death" and self.count > 1:
+            raise ValueError("`death` takes no `count`")
+        return self
+
+
+class PaidAbove(Repeated):
+    paid_above: Annotated[float, Field(ge=0)]
+
+    @model_validator(mode="after")
+    def _is_a_total(self) -> Self:
+        if self.count > 1:
+            raise ValueError("`paid_above` is a total over the horizon, and takes no `count`")
+        return self
+
+
+class AnyOf(Repeated):
+    any: Annotated[tuple["Rule", ...], Field(min_length=1)]
+
+    @property
+    def parts(self) -> tuple["AnyRule", ...]:
+        return self.any
+
+
+class AllOf(Repeated):
+    all: Annotated[tuple["Rule", ...], Field(min_length=1)]
+
+    @property
+    def parts(self) -> tuple["AnyRule", ...]:
+        return self.all
+
+
+Leaf = CodeSet | LabRule | NamedEvent | PaidAbove
+AnyRule = Leaf | AnyOf | AllOf
+
+
+def walk(rule: AnyRule) -> Iterator[AnyRule]:
+    """A rule, and every rule within it."""
+    yield rule
+    if isinstance(rule, AnyOf | AllOf):
+        for part in rule.parts:
+            yield from walk(part)
+
+
+def leaves(rule: AnyRule) -> list[Leaf]:
+    return [each for each in walk(rule) if not isinstance(each, AnyOf | AllOf)]
+
+
+def is_event(rule: AnyRule, *events: Event) -> bool:
+    return isinstance(rule, NamedEvent) and rule.event in events
+
+
+def _expand(rule: Any, info: ValidationInfo) -> Any:
+    """`hcc` and `{set: hcc, count: 2}` stand for a built-in rule, and `{file: list.csv}` for the codes in it."""
     if isinstance(rule, str):
         rule = {"set": rule}
     if not isinstance(rule, dict) or "set" not in rule:
         return rule
     name = str(rule["set"])
-    if name not in BUILT_IN:
-        raise ValueError(f"no built-in set is called '{name}'. {suggestion(name, BUILT_IN)}")
-    return {"name": name, **BUILT_IN[name], **{key: value for key, value in rule.items() if key != "set"}}
+    known = BUILT_IN | {event: {"event": event} for event in get_args(Event)}
+    if name not in known:
+        raise ValueError(f"no built-in set is called '{name}'. {suggestion(name, known)}")
+    return {"name": name, **known[name], **{key: value for key, value in rule.items() if key != "set"}}
 
 
 def _form(rule: Any) -> str:
-    return "<lab>" if isinstance(rule, LabRule) or (isinstance(rule, dict) and "lab" in rule) else "<codes>"
+    keys = type(rule).model_fields if isinstance(rule, BaseModel) else rule if isinstance(rule, dict) else ()
+    return next((f"<{key}>" for key in ("any", "all", "lab", "event", "paid_above") if key in keys), "<codes>")
 
 
 Rule = Annotated[
-    Annotated[CodeSet, Tag("<codes>")] | Annotated[LabRule, Tag("<lab>")],
+    Annotated[CodeSet, Tag("<codes>")]
+    | Annotated[LabRule, Tag("<lab>")]
+    | Annotated[NamedEvent, Tag("<event>")]
+    | Annotated[PaidAbove, Tag("<paid_above>")]
+    | Annotated[AnyOf, Tag("<any>")]
+    | Annotated[AllOf, Tag("<all>")],
     Discriminator(_form),
     BeforeValidator(_expand),
 ]
+AnyOf.model_rebuild()
+AllOf.model_rebuild()
