@@ -6,25 +6,13 @@ from functools import cache
 import numpy as np
 
 from stablerisk.shared.codes import icd
-from stablerisk.shared.study.rules import BUILT_IN
+from stablerisk.shared.codes.built_in import PAPER_SETS
 from stablerisk.simulation.populations import POPULATIONS, Outcome
 
 BACKGROUND_CODES = 4000
 CASE_MIXES = 6
 # Ellis et al. (2020) saw 16% of diagnostic categories move by a fifth or more in October 2015.
 MOVED_SHARE = 0.16
-# The built-in sets whose codes only the named conditions use. Adding to this list changes every world.
-RESERVED_SETS = (
-    "heart_failure",
-    "stroke",
-    "cad",
-    "hcc",
-    "nafld",
-    "hepatitis_b",
-    "hepatitis_c",
-    "chronic_hepatitis",
-    "alcohol",
-)
 
 
 @dataclass(frozen=True)
@@ -52,7 +40,8 @@ def _successor(code: str) -> str:
 
 
 def _reserved(version: str) -> tuple[str, ...]:
-    return tuple(prefix.replace(".", "") for name in RESERVED_SETS for prefix in BUILT_IN[name][version])
+    """Only the named conditions use these codes. Other built-in sets are not reserved, so adding one moves no world."""
+    return tuple(prefix.replace(".", "") for codes in PAPER_SETS.values() for prefix in codes.get(version, ()))
 
 
 def _background(rng: np.random.Generator, taken: list[str]) -> list[str]:
