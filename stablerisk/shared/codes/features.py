@@ -1,14 +1,15 @@
-"""From native codes to the features that models and code distributions use."""
+"""From source codes to the features that models and code distributions use."""
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from stablerisk.shared.codes import icd
-from stablerisk.shared.codes.source_codes import NATIVE
 
 
-def feature_names(kind: str, system: str, code: str, unit: str, level: str, length: int | None) -> tuple[str, ...]:
+def feature_names(
+    kind: str, system: str, code: str, unit: str, level: str, length: int | None, usual_meaning: bool = True
+) -> tuple[str, ...]:
     """
     >>> feature_names("diagnosis", "icd9cm", "4280", "", "", 3)
     ('I50',)
@@ -20,7 +21,7 @@ def feature_names(kind: str, system: str, code: str, unit: str, level: str, leng
     if kind == "diagnosis" and system == "icd9cm":
         # An unmapped code keeps its own name, marked, since E and V codes mean something else in ICD-10.
         kept = length + code.startswith("E") if length else None
-        return icd.to_icd10(code, length) or (f"diagnosis:icd9cm:{code[:kept]}",)
+        return icd.to_icd10(code, length, usual_meaning) or (f"diagnosis:icd9cm:{code[:kept]}",)
     detail = f"={level}" if level else f" [{unit}]" if unit else ""
     return (f"{kind}:{system}:{code}{detail}",)
 
@@ -32,9 +33,13 @@ def describe_feature(name: str) -> str:
     return icd.describe(system, code)
 
 
-def names_of(natives: pd.DataFrame, length: int | None) -> list[tuple[str, ...]]:
-    keys = natives[NATIVE[:-1]].itertuples(index=False)
-    return [feature_names(kind, system, code, unit, level, length) for kind, system, code, unit, level in keys]
+def names_of(codes: pd.DataFrame, length: int | None, usual_meaning: bool = True) -> list[tuple[str, ...]]:
+    """Each source code's features. Models of format 2 were fitted without the usual meanings of short ICD-9 codes."""
+    keys = codes[["kind", "system", "code", "unit", "level"]].itertuples(index=False)
+    return [
+        feature_names(kind, system, code, unit, level, length, usual_meaning)
+        for kind, system, code, unit, level in keys
+    ]
 
 
 def incidence(names: list[tuple[str, ...]], columns: dict[str, int], width: int) -> sparse.csr_array:
@@ -44,8 +49,8 @@ def incidence(names: list[tuple[str, ...]], columns: dict[str, int], width: int)
     return sparse.csr_array((np.ones(len(indices), np.float32), indices, offsets), shape=(len(names), width))
 
 
-def feature_matrix(natives: pd.DataFrame, length: int | None) -> tuple[sparse.csr_array, list[str]]:
-    """Natives x features, over every feature that the natives give."""
-    names = names_of(natives, length)
+def feature_matrix(codes: pd.DataFrame, length: int | None) -> tuple[sparse.csr_array, list[str]]:
+    """Source codes x features, over every feature that the codes give."""
+    names = names_of(codes, length)
     features = sorted({name for entry in names for name in entry})
     return incidence(names, {name: column for column, name in enumerate(features)}, len(features)), features

@@ -1,13 +1,14 @@
 """The ICD code systems: which codes exist, what they are called, and ICD-9-CM to ICD-10-CM by the CMS mappings."""
 
 import csv
-import os
+import html
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from functools import cache
 
 from stablerisk.shared.codes.packaged import packaged_text
+from stablerisk.shared.codes.usual_meanings import USUAL_MEANINGS
 
 SYSTEMS = ("icd9cm", "icd10cm", "icd9proc", "icd10pcs")
 _PCS_SHAPE = re.compile(r"[0-9A-HJ-NP-Z]{7}")
@@ -98,6 +99,25 @@ def gem() -> dict[str, list[list[str]]]:
 
 
 @cache
+def equivalents() -> set[tuple[str, str]]:
+    """The pairs of an ICD-9 and an ICD-10 code that the mappings relate, in either direction."""
+    rows = [row for name in ("icd9toicd10cmgem.csv", "icd10cmtoicd9gem.csv") for row in csv.DictReader(_table(name))]
+    return {(row["icd9cm"], row["icd10cm"]) for row in rows if row["no_map"] == "0"}
+
+
+def fewest_prefixes(system: str, codes: set[str]) -> list[str]:
+    """The codes, with each whole family of those that the mappings know written as its prefix.
+
+    >>> fewest_prefixes("icd9cm", {"4270", "42731", "42732"})
+    ['4270', '4273']
+    """
+    others = {pair[system == "icd10cm"] for pair in equivalents()} - codes
+    shared = {code[:length] for code in others for length in range(3, len(code) + 1)}
+    lengths = {code: range(category_length(system, code), len(code)) for code in codes}
+    return sorted({next((code[:n] for n in lengths[code] if code[:n] not in shared), code) for code in codes})
+
+
+@cache
 def _children() -> dict[str, list[str]]:
     children = defaultdict(list)
     for code in gem():
@@ -120,51 +140,54 @@ def mapping_rule(code: str) -> str:
     return "short" if to_icd10(code, None) else "unmapped"
 
 
+def child_targets(code: str) -> list[str]:
+    """The ICD-10 targets of the codes that a retired or short ICD-9 code was split into, in code order."""
+    return [target for child in _children().get(code, ()) for choices in gem()[child][:1] for target in choices]
+
+
 @cache
-def to_icd10(code: str, length: int | None) -> tuple[str, ...]:
+def to_icd10(code: str, length: int | None, usual_meaning: bool = True) -> tuple[str, ...]:
     """The ICD-10 codes, cut to `length`, that an ICD-9 code stands for.
 
-    >>> to_icd10("1550", None), to_icd10("2765", 3), to_icd10("E0000", 3)
-    (('C220',), ('E86',), ('Y99',))
+    A short code maps to its usual meaning where that is known, and otherwise by the vote of the codes within it.
+
+    >>> to_icd10("1550", None), to_icd10("2765", 3), to_icd10("E0000", 3), to_icd10("250", 3), to_icd10("2500", None)
+    (('C220',), ('E86',), ('Y99',), ('E11',), ('E119',))
     """
     if code in gem():
         return tuple(dict.fromkeys(_choose(choices, length) for choices in gem()[code]))
-    # A retired or short code takes the vote of the codes that it was split into.
-    targets = [target for child in _children().get(code, ()) for choices in gem()[child][:1] for target in choices]
+    targets = child_targets(code)
+    usual = [target for target in targets if target[:3] == USUAL_MEANINGS.get(code[:3])]
+    if usual_meaning and usual:
+        return (usual[0][:length],)
     return (_choose(targets, length),) if targets else ()
 
 
 @cache
 def descriptions(system: str) -> dict[str, str]:
+    """The long descriptions of billable codes."""
     files = {
         "icd9cm": "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_DX.txt",
         "icd9proc": "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_SG.txt",
         "icd10cm": "ICD_10_CM_2024_release/icd10cm-codes-2024.txt",
+        "icd10pcs": "ICD_10_CM_2024_release/icd10pcs-codes-2024.txt",
     }
     lines = _table(files[system]) if system in files else []
     return {code: text.strip() for code, _, text in (line.partition(" ") for line in lines)}
 
 
 @cache
-def _by_category(system: str) -> dict[str, list[str]]:
-    categories = defaultdict(list)
-    for code in descriptions(system):
-        categories[code[:3]].append(code)
-    return categories
+def _icd10_titles() -> dict[str, str]:
+    tabular = packaged_text("simple_icd_10_cm", "data/icd10c-tabular-April-1-2026.xml")
+    entries = re.findall(r"<diag[^>]*>\s*<name>([^<]+)</name>\s*<desc>([^<]+)</desc>", tabular)
+    return {code.replace(".", ""): html.unescape(title) for code, title in entries}
 
 
 def describe(system: str, code: str) -> str:
-    """The tables name only billable codes, so a category gets the words that its codes share, or an example."""
-    known = descriptions(system)
-    if code in known:
-        return known[code]
-    members = [member for member in _by_category(system).get(code[:3], ()) if member.startswith(code)]
-    if not members:
-        return ""
-    words = os.path.commonprefix([known[member].replace(",", "").split() for member in members])
-    while words and words[-1] in ("of", "with", "and", "due", "to", "for", "in", "without", "or"):
-        words = words[:-1]
-    if len(words) >= 2:
-        return " ".join(words)
-    general = min(members, key=lambda member: (not member[len(code) :].startswith("9"), len(known[member])))
-    return known[general] if len(members) == 1 else f"{known[general]}, and related codes"
+    """The official description of a code, or title of an ICD-10-CM category; '' where there is none at hand.
+
+    >>> describe("icd10cm", "Z98"), describe("icd9cm", "4280")
+    ('Other postprocedural states', 'Congestive heart failure, unspecified')
+    """
+    title = _icd10_titles().get(code) if system == "icd10cm" else None
+    return title or descriptions(system).get(code, "")

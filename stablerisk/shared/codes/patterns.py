@@ -101,6 +101,12 @@ def matching(codes: pl.Series, patterns: Iterable[str]) -> list[str]:
     return codes.to_frame("code").filter(matches(pl.col("code"), patterns))["code"].to_list()
 
 
+def matching_nothing(codes: pl.Series, patterns: Iterable[str]) -> list[str]:
+    prefixes = {code[:length] for code in codes for length in range(1, len(code) + 1)}
+    unsure = [pattern for pattern in patterns if pattern not in prefixes]
+    return [pattern for pattern in unsure if pattern.isalnum() or not matching(codes, [pattern])]
+
+
 @cache
 def listed(system: str) -> pl.Series:
     return pl.Series(icd.listed_codes(system))

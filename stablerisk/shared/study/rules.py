@@ -13,12 +13,13 @@ from pydantic import (
     Field,
     Tag,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
+from upath import UPath
 
 from stablerisk.shared.codes.built_in import BUILT_IN
 from stablerisk.shared.errors import suggestion
+from stablerisk.shared.study.code_files import with_listed_codes
 from stablerisk.shared.study.code_lists import CodeList, listed
 from stablerisk.shared.study.section import Section
 
@@ -171,6 +172,8 @@ def _expand(rule: Any, info: ValidationInfo) -> Any:
     """`hcc` and `{set: hcc, count: 2}` stand for a built-in rule, and `{file: list.csv}` for the codes in it."""
     if isinstance(rule, str):
         rule = {"set": rule}
+    if isinstance(rule, dict) and "file" in rule:
+        return with_listed_codes(rule, (info.context or {}).get("folder", UPath()))
     if not isinstance(rule, dict) or "set" not in rule:
         return rule
     name = str(rule["set"])
