@@ -152,10 +152,11 @@ def _losing_jobs(rng: np.random.Generator, patients: Patients) -> Patients:
     return replace(patients, job_loss=lost, end=np.minimum(patients.end, leaves))
 
 
-def _joining_ill(rng: np.random.Generator, patients: Patients, share: float) -> Patients:
+def _joining_ill(rng: np.random.Generator, simulation: Simulation, patients: Patients) -> Patients:
+    long_ago = day_number(date(simulation.years[0] - 1, 1, 1))
     courses = []
     for course in patients.courses:
-        before_joining = np.where(rng.random(len(patients.id)) < share, patients.start - 1, np.inf)
+        before_joining = np.where(rng.random(len(patients.id)) < simulation.already_ill, long_ago, np.inf)
         onset = np.minimum(course.onset, before_joining)
         courses.append(replace(course, onset=onset, diagnosed=np.minimum(course.diagnosed, before_joining)))
     return replace(patients, courses=tuple(courses))
@@ -166,7 +167,7 @@ def chunks(simulation: Simulation) -> Iterator[Patients]:
         patients = _chunk(simulation, first, min(CHUNK, simulation.patients - first))
         if simulation.leaving_by_record:
             patients = _losing_jobs(simulation.random(first, Stream.JOBS), patients)
-        yield _joining_ill(simulation.random(first, Stream.JOINING_ILL), patients, simulation.already_ill)
+        yield _joining_ill(simulation.random(first, Stream.JOINING_ILL), simulation, patients)
 
 
 def true_risk(simulation: Simulation, outcome: str, on: date, horizon_days: int, steps: int = 60) -> pd.Series:

@@ -64,9 +64,9 @@ def test_seasons_make_diagnoses_half_again_as_common_until_july():
 def test_a_late_extract_is_the_whole_one_less_what_was_not_yet_paid():
     whole = tables_of(payment_lag_days=45)["outpat"]
     early = tables_of(payment_lag_days=45, extract_date="2015-03-31", paid_dates=False)
-    paid = whole[whole.PDDATE <= date(2015, 3, 31)]
+    paid = whole[date(2015, 3, 31) >= whole.PDDATE]
     pd.testing.assert_frame_equal(early["outpat"], paid.drop(columns="PDDATE").reset_index(drop=True))
-    assert days(whole.PDDATE, whole.SVCDATE)[whole.SVCDATE < date(2016, 1, 1)].mean() == pytest.approx(45, abs=1)
+    assert days(whole.PDDATE, whole.SVCDATE)[date(2016, 1, 1) > whole.SVCDATE].mean() == pytest.approx(45, abs=1)
     assert early["enroll"].DTEND.max() == date(2015, 3, 31)
 
 
