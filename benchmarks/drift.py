@@ -8,13 +8,13 @@ from datetime import date
 
 import pandas as pd
 import pyarrow as pa
+from stablerisk.spark_jobs.change_points import Scan, busy_months
 
 from stablerisk.shared.codes.features import feature_names
 from stablerisk.simulation.claims import claims_tables
 from stablerisk.simulation.patients import chunks
 from stablerisk.simulation.populations import Simulation
 from stablerisk.simulation.visits import ICD10_DAY
-from stablerisk.spark_jobs.change_points import Scan, busy_months
 
 
 def monthly_counts(simulation):

@@ -1,5 +1,7 @@
 """Random histories with a planted signal, for benchmarks and tests of the models. Needs PyTorch, NumPy and SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -14,17 +16,12 @@ def examples_from(histories, labels, tokens, weights=None):
     matrix = sparse.csr_array((np.ones(len(ids), np.float32), ids, offsets), shape=(len(visits), tokens))
     lengths, count = np.array([len(history) for history in histories]), len(histories)
     days = np.concatenate([30 * np.arange(-length, 0) for length in lengths]).astype(np.int32)
-    return Examples(
-        Visits(matrix, days),
-        start=lengths.cumsum() - lengths,
-        end=lengths.cumsum(),
-        day=np.zeros(count, np.int32),
-        static=np.zeros((count, 1), np.float32),
-        weight=np.ones(count, np.float32) if weights is None else np.asarray(weights, np.float32),
-        event=np.asarray(labels, np.int64),
-        time=np.ones(count, np.float32),
-        domain=np.zeros(count, np.int64),
+    end = lengths.cumsum()
+    inputs = Examples.of_inputs(
+        Visits(matrix, days), end - lengths, end, np.zeros(count, np.int32), np.zeros((count, 1), np.float32)
     )
+    weight = inputs.weight if weights is None else np.asarray(weights, np.float32)
+    return replace(inputs, weight=weight, event=np.asarray(labels, np.int64))
 
 
 def planted(patients, tokens=30, visits=(3, 8), ordered=False, seed=0):

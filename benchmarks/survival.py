@@ -1,6 +1,7 @@
 """DeepHit's time-dependent C-index on METABRIC, SUPPORT and its own competing-risk set, over random 64/16/20 splits."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,22 +24,10 @@ SETS = {
 
 def baseline_examples(features, time, event):
     """Rows with covariates and no visits."""
-    nothing, zeros = (
-        Visits(sparse.csr_array((0, 1), dtype=np.float32), np.empty(0, np.int32)),
-        np.zeros(len(time), np.int64),
-    )
-    ones = np.ones(len(time), np.float32)
-    return Examples(
-        nothing,
-        zeros,
-        zeros,
-        zeros,
-        features.astype(np.float32),
-        ones,
-        event.astype(np.int64),
-        time.astype(np.float32),
-        zeros,
-    )
+    nothing = Visits(sparse.csr_array((0, 1), dtype=np.float32), np.empty(0, np.int32))
+    zeros = np.zeros(len(time), np.int64)
+    inputs = Examples.of_inputs(nothing, zeros, zeros, zeros, features.astype(np.float32))
+    return replace(inputs, event=event.astype(np.int64), time=time.astype(np.float32))
 
 
 def c_indices(path, seed):

@@ -41,12 +41,21 @@ def _crosswalk(pipeline: Pipeline, change: date, until: date) -> CrosswalkResult
     return pipeline.crosswalk(change, until)
 
 
+def _has_shared_dates(study: Study) -> bool:
+    design = study.cohort.design
+    return design.kind == "landmark" and design.index is None
+
+
 def _pretraining(pipeline: Pipeline, path: str, until: date | None) -> PretrainingCohort:
     ours = {name: getattr(pipeline.study, name) for name in ("seed", "features", "spark")}
     earlier = pipeline.about(load_study(path).model_copy(update={**ours, "shift": None}))
     cohort = earlier.cohort("study", until)
     cohort_checks.require_rows(cohort.result)
-    return PretrainingCohort(cohort=earlier.cohort_tables(cohort), horizon_days=earlier.study.cohort.horizon_days)
+    return PretrainingCohort(
+        cohort=earlier.cohort_tables(cohort),
+        horizon_days=earlier.study.cohort.horizon_days,
+        shared_dates=_has_shared_dates(earlier.study),
+    )
 
 
 def _settings(study: Study) -> Train:
@@ -66,7 +75,6 @@ def from_spark(
 ) -> Fit:
     """Runs every Spark stage that a fit needs, with nothing learned after `until`."""
     study = pipeline.study
-    design = study.cohort.design
     if shift := study.dated_shift:
         change = shift.date
         until = shift.until
@@ -75,11 +83,11 @@ def from_spark(
         cohort=pipeline.cohort_tables(cohort),
         features=study.features,
         train=_settings(study),
-        design=design.kind,
+        design=study.cohort.design.kind,
         horizon_days=study.cohort.horizon_days,
         lookback_days=study.lookback_days,
         has_shift=shift is not None,
-        shared_dates=design.kind == "landmark" and design.index is None,
+        shared_dates=_has_shared_dates(study),
         balanced=_is_balanced(study),
         crosswalk=crosswalk,
         pretraining=_pretraining(pipeline, study.train.pretrain.study, until) if study.train.pretrain else None,
@@ -172,7 +180,6 @@ def contest_request(
         in_service=pipeline.relative(in_service) if in_service else None,
         in_service_edits=_edits(in_service) if in_service else None,
         metric=study.retrain.metric,
-        bootstrap=study.evaluate.bootstrap,
         seed=study.seed,
         simulated=pipeline.ingest.result.simulated,
         line=study.name,

@@ -7,13 +7,16 @@ from itertools import product
 from typing import Any
 
 import pandas as pd
+from pydantic import ValidationError
 from upath import UPath
 
-from stablerisk.pipeline import grid_statistics
+from stablerisk.pipeline import fitting, grid_statistics
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.shared.errors import InputError, suggestion
-from stablerisk.shared.jobs import Summary
-from stablerisk.shared.storage.files import read_json
+from stablerisk.shared.stages.cohort import CohortResult
+from stablerisk.shared.stages.evaluation import Metrics
+from stablerisk.shared.stages.training import Cell, CellResult, CompareRequest
+from stablerisk.shared.storage.files import read_bytes
 from stablerisk.shared.study.file import with_overrides
 from stablerisk.shared.study.model import Compare, Study
 
@@ -46,47 +49,57 @@ def crossed(*axes: list[Variant]) -> list[Variant]:
     ]
 
 
-def _cells(pipeline: Pipeline, variants: list[Variant], seeds: tuple[int, ...]) -> Iterator[dict[str, Any]]:
+@dataclass(frozen=True)
+class _Planned:
+    names: dict[str, Any]
+    cell: Cell
+    cohort: CohortResult
+
+
+def _plan(pipeline: Pipeline, variants: list[Variant], seeds: tuple[int, ...]) -> Iterator[_Planned]:
     for names, changes in variants:
         asked = with_overrides(pipeline.study, changes)
         varied = pipeline.about(asked).dated()
-        if asked.train.method not in (varied.study.train.method, "auto"):
+        if asked.train.needs.shift and asked.shift and not varied.study.shift:
             raise InputError(f"`shift: auto` found no change for {asked.train.method} to adapt to. Give shift.date.")
         cohort = varied.cohort()
-        inputs, folds = varied.training_inputs(cohort), varied.study.cohort.folds
+        fit = fitting.training_inputs(varied, cohort)
+        folds = varied.study.cohort.folds
         for seed, fold in product(seeds, range(folds) if folds else [None]):
-            seeded = varied.about(with_overrides(varied.study, {"train.seed": seed, "spark": {}, "compare": None}))
-            yield {
-                "names": names | {"seed": seed} | ({} if fold is None else {"fold": fold}),
-                "study": seeded.study.dump(),
-                "inputs": inputs | {"cache": str(pipeline.workspace.root / "adaptation")},
-                "fold": fold,
-                "result": str(
-                    pipeline.workspace.folder(
-                        "cells", f"{seeded.fitting_key(inputs, fold, seeded.study.evaluate.by)}.json"
-                    )
-                ),
-                "cohort": cohort.summary,
-            }
+            cell = Cell(fit=fit.with_settings({"train.seed": seed}), fold=fold, by=varied.study.evaluate.by)
+            yield _Planned(names | {"seed": seed} | ({} if fold is None else {"fold": fold}), cell, cohort.result)
+
+
+def _stored(folder: UPath, cell: Cell) -> CellResult | None:
+    content = read_bytes(folder / cell.file_name)
+    try:
+        return CellResult.model_validate_json(content or b"")
+    except ValidationError:
+        return None
+
+
+def _figures(metrics: Metrics) -> dict[str, float]:
+    return {name: getattr(metrics, name).value for name in METRICS}
 
 
 def fit_grid(pipeline: Pipeline, variants: list[Variant], seeds: tuple[int, ...]) -> pd.DataFrame:
-    """A row for each fit, with its names, its metrics on the last test split, and its whole `result` and `cohort`."""
-    root = pipeline.workspace.root
-    cells = list(_cells(pipeline, variants, seeds))
+    """A row for each fit, with its names, its metrics on the last test split, and its whole `result` and `cohort`.
 
-    def result(cell: dict[str, Any]) -> Any:
-        return read_json(UPath(cell["result"]))
-
-    if waiting := list({cell["result"]: cell for cell in cells if result(cell) is None}.values()):
-        pipeline.run_job("ray", "compare", root / "cells", {"cells": waiting})
+    Metrics that rest on too few people are NaN.
+    """
+    folder = pipeline.workspace.root / "cells"
+    planned = list(_plan(pipeline, variants, seeds))
+    if waiting := {each.cell.file_name: each.cell for each in planned if not _stored(folder, each.cell)}:
+        pipeline.run_job(CompareRequest(cells=tuple(waiting.values())), folder)
     rows = []
-    for cell in cells:
-        found, split = result(cell), "test_post" if cell["study"]["shift"] else "test_pre"
-        if split not in found["metrics"]:
-            raise InputError(f"For {cell['names']}, the matured labels of {split} are none, or all of one class.")
-        metrics = {name: found["metrics"][split][name] for name in METRICS}
-        rows.append(cell["names"] | metrics | {"result": found, "cohort": cell["cohort"]})
+    for each in planned:
+        result = _stored(folder, each.cell)
+        assert result is not None
+        split = result.tested_split
+        if split not in result.metrics:
+            raise InputError(f"For {each.names}, the matured labels of {split} are none, or all of one class.")
+        figures = dict.fromkeys(METRICS, float("nan")) if result.too_few_people else _figures(result.metrics[split])
+        rows.append(each.names | figures | {"result": result, "cohort": each.cohort})
     return pd.DataFrame(rows)
 
 
@@ -94,8 +107,9 @@ def fit_grid(pipeline: Pipeline, variants: list[Variant], seeds: tuple[int, ...]
 class Comparison:
     metric: str
     tables: dict[str, pd.DataFrame]
+    warnings: tuple[str, ...] = ()
 
-    def as_json(self) -> Summary:
+    def as_json(self) -> dict[str, list[dict[str, Any]]]:
         return {
             name: table.astype(object).where(table.notna(), None).to_dict("records")
             for name, table in self.tables.items()
@@ -105,13 +119,10 @@ class Comparison:
 def by_group(fits: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
     """Each fit's metrics in each subgroup of its test split: with `train.only` varied, the train-test matrix."""
     rows = [
-        {axis: fit[axis] for axis in axes}
-        | {"tested on": f"{name}={group['group']}"}
-        | {key: group[key] for key in METRICS}
+        {axis: fit[axis] for axis in axes} | {"tested on": f"{name}={group.group}"} | _figures(group.metrics)
         for _, fit in fits.iterrows()
-        for name, groups in fit.result["groups"].items()
+        for name, groups in fit.result.groups.items()
         for group in groups
-        if min(group["positives"], group["rows"] - group["positives"]) > 10
     ]
     return pd.DataFrame(rows, columns=[*axes, "tested on", *METRICS])
 
@@ -124,7 +135,8 @@ def compare(pipeline: Pipeline) -> Comparison:
     if settings.metric not in METRICS:
         raise InputError(f"compare.metric: {suggestion(settings.metric, METRICS)}")
     variants = _variants(study)
-    fits, axes = fit_grid(pipeline, variants, settings.seeds or (study.training_seed,)), list(variants[0][0])
+    fits = fit_grid(pipeline, variants, settings.seeds or (study.training_seed,))
+    axes = list(variants[0][0])
     summarise = partial(grid_statistics.summary, metrics=METRICS)
     contrasted = [axis for axis in axes if axis not in ("outcome", "window")]
     tables = {
@@ -134,4 +146,6 @@ def compare(pipeline: Pipeline) -> Comparison:
         "groups": summarise(by_group(fits, axes), [*axes, "tested on"]),
         "fits": fits.drop(columns=["result", "cohort"]),
     }
-    return Comparison(settings.metric, tables)
+    hidden = int(fits[settings.metric].isna().sum())
+    warning = f"{hidden} of {len(fits)} fits show no metrics: fewer than 11 tested people are in one of their classes."
+    return Comparison(settings.metric, tables, (warning,) if hidden else ())

@@ -12,7 +12,7 @@ def summary(fits: pd.DataFrame, axes: list[str], metrics: Sequence[str]) -> pd.D
     figures = {
         f"{metric}_{name}": (metric, how) for metric in metrics for name, how in (("mean", "mean"), ("sd", "std"))
     }
-    return fits.groupby(axes, sort=False, as_index=False).agg(fits=(metrics[0], "size"), **figures)
+    return fits.groupby(axes, sort=False, as_index=False).agg(fits=(metrics[0], "count"), **figures)
 
 
 def _blocks(
@@ -24,7 +24,10 @@ def _blocks(
         others = [other for other in axes if other != axis]
         for setting, block in fits.groupby(others, sort=False) if others else [((), fits)]:
             names = dict.fromkeys(axes, "") | dict(zip(others, setting, strict=True)) | {"varied": axis}
-            yield names, block.pivot_table(metric, replicates, axis, sort=False)
+            # A replicate counts only if no level's figure in it is hidden.
+            paired_fits = block.pivot_table(metric, replicates, axis, sort=False).dropna()
+            if len(paired_fits):
+                yield names, paired_fits
 
 
 def paired(new: np.ndarray, old: np.ndarray) -> dict[str, float]:

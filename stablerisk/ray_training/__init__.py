@@ -1,1 +1,1 @@
-"""The Ray half. Models, losses and the training loop are plain PyTorch; only `ray_*.py` files use Ray."""
+"""The Ray half. Models, losses and the training loop are plain PyTorch; only `ray/` uses Ray."""

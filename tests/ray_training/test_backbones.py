@@ -12,9 +12,9 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.planted import examples_from, planted, shape_of
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.learners import make_learner
-from stablerisk.ray_training.fitting.learners.logistic import ridge_logistic
 from stablerisk.ray_training.fitting.learners.tabular import design_matrix
 from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.ridge import ridge_logistic
 from stablerisk.ray_training.models.backbones import ENCODERS
 from stablerisk.shared.study.settings import Backbone, Train
 

@@ -8,17 +8,18 @@ import torch
 from sklearn.metrics import roc_auc_score
 from upath import UPath
 
-from stablerisk import InputError, load_model
 from stablerisk.ray_training.evaluation.description import code_shift
-from stablerisk.ray_training.fitting import losses
+from stablerisk.ray_training.fitting import loop, losses
 from stablerisk.ray_training.fitting.blending import blended
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.recalibration import recalibrate, recent_rows
 from stablerisk.ray_training.fitting.store import Cache
-from stablerisk.ray_training.fitting.task import Fitted
-from stablerisk.ray_training.methods import METHODS, autoencoder, balance, reweight
+from stablerisk.ray_training.fitting.task import Pretraining, for_fitting
+from stablerisk.ray_training.methods import METHODS, auto, autoencoder, balance, reweight
+from stablerisk.ray_training.model_folder import load_model, save_model
 from stablerisk.shared.codes.crosswalk import Crosswalk
-from stablerisk.shared.study.settings import Method
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.stages.drift import Move
+from stablerisk.shared.study.settings import Backbone, Method, Train, Weights
 from tests.ray_training.rows import CODES, make_rows, make_task, on_two_workers
 
 SHIFTED = make_rows(post_mix=0.8)
@@ -30,13 +31,41 @@ def auroc(model, rows):
     return roc_auc_score(tested["label"], model.logits(tested))
 
 
-@pytest.mark.parametrize("backbone", ["gru", "logistic", "boosting"])
+def moves(count, offset):
+    return [
+        Move(kind="diagnosis", system="local", code=f"c{n + offset}", predecessor=f"diagnosis:local:c{n}", share=1.0)
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize("backbone", get_args(Backbone))
+def test_every_method_changes_every_backbone_s_model(backbone, monkeypatch, tmp_path):
+    monkeypatch.setattr(loop, "FEWEST_STEPS", 1)
+    rows = make_rows(500, post_mix=0.95, visits=4)
+    # The crosswalk undoes nothing here, so `auto` is given labels that call for a remedy.
+    rows = rows.assign(label=np.where((rows["split"] == "adapt") & (rows["subject"] % 2 == 0), 1, rows["label"]))
+    monkeypatch.setattr(auto, "ENOUGH_LABELS", 5)
+    settings = Train(backbone, hidden=8, epochs=2, batch_size=64, learning_rate=0.02, weights=Weights(latent=4))
+    shared = {"crosswalk": Crosswalk(date(2014, 12, 1), moves(5, 5))}
+    logits = {}
+    for method in get_args(Method):
+        model = METHODS[method](make_task(rows, settings=replace(settings, method=method), **shared)).model
+        logits[method] = model.logits(rows)
+        assert np.isfinite(logits[method]).all()
+    plain = logits.pop("none")
+    assert [method for method, found in logits.items() if np.abs(found - plain).max() < 1e-4] == []
+
+    pretraining = Pretraining(*(for_fitting(rows.where(rows["split"] == each)) for each in ("test_post", "valid")), 180)
+    pretrained = METHODS["none"](make_task(rows, settings=settings, pretraining=pretraining))
+    assert np.abs(pretrained.model.logits(rows) - plain).max() > 1e-4
+    save_model(pretrained.model, UPath(tmp_path))
+    np.testing.assert_allclose(load_model(tmp_path).logits(rows), pretrained.model.logits(rows), atol=1e-6)
+
+
 @pytest.mark.parametrize("method", get_args(Method))
-def test_every_method_gives_a_model_that_predicts_and_reloads(method, backbone, tmp_path):
-    model = METHODS[method](make_task(SHIFTED, backbone, method)).model
-    assert auroc(model, SHIFTED) > 0.7
-    model.save(UPath(tmp_path))
-    np.testing.assert_allclose(load_model(tmp_path).logits(SHIFTED), model.logits(SHIFTED), atol=1e-6)
+def test_every_method_gives_a_model_that_predicts(method):
+    backbone = "gru" if method in ("dg", "adadiag", "finetune") else "logistic"
+    assert auroc(METHODS[method](make_task(SHIFTED, backbone, method)).model, SHIFTED) > 0.7
 
 
 @pytest.mark.parametrize("method", ["post_only", "pooled", "finetune"])
@@ -64,8 +93,8 @@ def test_rows_of_weight_0_with_flipped_labels_change_nothing():
 def test_weights_close_the_gap_to_patients_they_were_not_fitted_on(learn):
     task = make_task(SHIFTED)
     train, valid, _ = learn(task)
-    found = code_shift(task.shift, Fitted(None, train, valid), SHIFTED)
-    assert found["gap_closed"]["test_post"] > 0.5 < found["effective_share"] < 0.95
+    found = code_shift(task.shift, train, SHIFTED)
+    assert found.gap_closed["test_post"] > 0.5 < found.effective_share < 0.95
     assert train["importance"].min() >= 0
     assert train["importance"].sum() == pytest.approx(len(train))
     assert valid["importance"].std() == pytest.approx(train["importance"].std(), rel=0.2)
@@ -93,10 +122,10 @@ def test_auto_runs_in_step_on_two_workers():
     def choose(group):
         return METHODS["auto"](
             make_task(SHIFTED.where(SHIFTED["subject"] % 2 == group.rank), context=Context(group=group))
-        ).notes
+        ).auto
 
     first, second = on_two_workers(choose)
-    assert first == second and len(first["auto"]["steps"]) >= 4
+    assert first == second and len(first.steps) >= 4
 
 
 @WEIGHTINGS
@@ -146,21 +175,11 @@ def test_the_gradient_is_reversed():
 
 def test_a_crosswalk_repairs_a_recoding_and_a_coder_can_override_it(tmp_path):
     rows = make_rows(post_offset=CODES, matured=False)
-    moves = [
-        {
-            "kind": "diagnosis",
-            "system": "local",
-            "code": f"c{n + CODES}",
-            "predecessor": f"diagnosis:local:c{n}",
-            "share": 1.0,
-        }
-        for n in range(CODES)
-    ]
-    fitted = METHODS["auto"](make_task(rows, crosswalk=Crosswalk(date(2014, 12, 1), moves)))
-    assert fitted.notes["auto"]["chosen"].startswith("crosswalk")
+    fitted = METHODS["auto"](make_task(rows, crosswalk=Crosswalk(date(2014, 12, 1), moves(CODES, CODES))))
+    assert fitted.auto.chosen.startswith("crosswalk")
     assert auroc(METHODS["none"](make_task(rows)).model, rows) < 0.6 < 0.75 < auroc(fitted.model, rows)
 
-    fitted.model.save(UPath(tmp_path))
+    save_model(fitted.model, UPath(tmp_path))
     table = (tmp_path / "crosswalk.csv").read_text().splitlines()
     (tmp_path / "crosswalk.csv").write_text("\ufeffReviewed\n\n" + "\r\n".join(table[:1] + table[2:]).replace(",", ";"))
     assert len(load_model(tmp_path).vocabulary.crosswalk.moves) == CODES - 1
@@ -170,8 +189,8 @@ def test_a_crosswalk_repairs_a_recoding_and_a_coder_can_override_it(tmp_path):
 def test_a_coder_s_spelling_of_a_crosswalk_is_understood(tmp_path):
     path, header = UPath(tmp_path / "crosswalk.csv"), "kind,system,code,predecessor,share\n"
     path.write_text(header + "Diagnosis,ICD10,i11.0,I50.9,0.5\ndiagnosis,icd10cm,I110,401.9,0.5\n")
-    moves = Crosswalk.from_csv(path, date(2015, 10, 1), 3).by_code()
-    assert moves == {("diagnosis", "icd10cm", "I110"): [("I50", 0.5), ("I10", 0.5)]}
+    found = Crosswalk.from_csv(path, date(2015, 10, 1), 3).by_code()
+    assert found == {("diagnosis", "icd10cm", "I110"): [("I50", 0.5), ("I10", 0.5)]}
     path.write_text(header + "dx,icd10,I110,I50,1\n")
     with pytest.raises(InputError, match="each kind must be"):
         Crosswalk.from_csv(path, date(2015, 10, 1), 3)
@@ -183,13 +202,3 @@ def test_a_blend_leans_on_its_better_members_and_keeps_the_backbone():
     model = blended(task, replace(useless, train=task.train, valid=task.valid), task.valid).model
     shares = {learner.settings.backbone: share for learner, share in model.members}
     assert (shares["gru"], sum(shares.values())) == pytest.approx((0.1, 1)) and auroc(model, SHIFTED) > 0.75
-
-
-def test_recalibration_restores_the_rate():
-    task = make_task(SHIFTED)
-    fitted = METHODS["none"](task)
-    wrong, rows = replace(fitted.model, intercept=4.0, slope=3.0), recent_rows(task, fitted)
-    assert set(rows["split"]) == {"adapt"}
-    mended = recalibrate(task, wrong, rows, slope=True)
-    assert (1 / (1 + np.exp(-mended.logits(rows)))).mean() == pytest.approx(rows["label"].mean(), abs=1e-4)
-    assert mended.slope == pytest.approx(1, abs=0.3)

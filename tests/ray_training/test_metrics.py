@@ -10,7 +10,6 @@ from sksurv.metrics import concordance_index_censored, cumulative_dynamic_auc, i
 from sksurv.util import Surv
 
 from stablerisk.ray_training.evaluation import metrics, performance, survival_metrics
-from stablerisk.ray_training.stages.contest import winner
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=800).round(1)
@@ -26,6 +25,7 @@ def test_weighted_metrics_with_ties():
     assert metrics.Scored(LABEL, risk).metrics(WEIGHT) == pytest.approx(
         {
             "auroc": reference.roc_auc_score(LABEL, risk, **weighted),
+            "auroc_pooled": reference.roc_auc_score(LABEL, risk, **weighted),
             "auprc": reference.average_precision_score(LABEL, risk, **weighted),
             "accuracy": reference.accuracy_score(LABEL, risk >= 0.5, **weighted),
             "precision": reference.precision_score(LABEL, risk >= 0.5, **weighted),
@@ -34,6 +34,20 @@ def test_weighted_metrics_with_ties():
             "log_loss": reference.log_loss(LABEL, risk, **weighted),
         }
     )
+
+
+def test_auroc_within_dates_earns_nothing_from_a_date_s_own_rate():
+    date = np.arange(800) % 3
+    risk = expit(LOGITS + date)
+    label = LABEL | (date == 2) & (np.arange(800) % 5 > 1)
+    found = metrics.Scored(label, risk, date=date).metrics(WEIGHT)
+    each = [
+        reference.roc_auc_score(label[date == n], risk[date == n], sample_weight=WEIGHT[date == n]) for n in range(3)
+    ]
+    pairs = [WEIGHT[(date == n) & label].sum() * WEIGHT[(date == n) & ~label].sum() for n in range(3)]
+    assert found["auroc"] == pytest.approx(np.average(each, weights=pairs))
+    assert found["auroc_pooled"] == pytest.approx(reference.roc_auc_score(label, risk, sample_weight=WEIGHT))
+    assert found["auroc_pooled"] > found["auroc"] + 0.05
 
 
 def test_calibration_line():
@@ -49,8 +63,10 @@ def test_net_benefit_by_hand():
 
 
 def test_intervals_resample_subjects_and_not_rows():
-    once = pd.DataFrame({"label": LABEL, "probability": expit(LOGITS), "weight": 1.0, "draw": np.arange(800)})
-    single, repeated = (performance.measure(table, 0.5, 400, 0) for table in (once, pd.concat([once] * 4)))
+    once = pd.DataFrame({"label": LABEL, "probability": expit(LOGITS), "weight": 1.0, "split_hash": np.arange(800)})
+    single, repeated = (
+        performance.Judge(replicates=400).measure(table).as_json() for table in (once, pd.concat([once] * 4))
+    )
     assert repeated["auroc_low"] == pytest.approx(single["auroc_low"])
     errors = (once.probability - once.label) ** 2
     assert single["brier_high"] - single["brier_low"] == pytest.approx(2 * 1.96 * errors.sem(), rel=0.15)
@@ -83,10 +99,3 @@ def test_censoring_weighted_auroc():
     )
     ours = metrics.Scored(IS_EVENT & (TIME <= 1), expit(RATE / 10)).metrics(weight)["auroc"]
     assert ours == pytest.approx(cumulative_dynamic_auc(SURVIVAL, SURVIVAL, RATE, [1])[0][0])
-
-
-def test_a_challenger_wins_only_beyond_chance():
-    unclear, clear = {"brier": -0.3, "brier_high": 0.01}, {"brier": -0.1, "brier_high": -0.01}
-    assert winner({"a": unclear}, "brier") is None
-    assert winner({"a": unclear, "b": clear}, "brier") == "b"
-    assert winner({"a": {"auroc": -0.1, "auroc_low": -0.2}, "b": {"auroc": 0.1, "auroc_low": 0.01}}, "auroc") == "b"

@@ -11,7 +11,9 @@ from scipy import sparse
 
 from stablerisk.ray_training.data.histories import sum_visits
 
-CENSORED, OUTCOME, DEATH = 0, 1, 2
+CENSORED = 0
+OUTCOME = 1
+DEATH = 2
 # Rows of like length are batched together within pools of this many batches.
 _POOL_BATCHES = 50
 
@@ -33,7 +35,8 @@ class Visits:
     """Visits x tokens, with each visit's day."""
 
     def __init__(self, tokens: sparse.csr_array, days: np.ndarray) -> None:
-        self.tokens, self.days = tokens, days
+        self.tokens = tokens
+        self.days = days
         self._resident: dict[torch.device, list[torch.Tensor]] = {}
 
     def on(self, device: torch.device) -> list[torch.Tensor]:
@@ -57,6 +60,18 @@ class Examples:
     # The share of the horizon that had passed at the event.
     time: np.ndarray
     domain: np.ndarray
+    # A number that one person's rows share.
+    person: np.ndarray
+
+    @classmethod
+    def of_inputs(
+        cls, visits: Visits, start: np.ndarray, end: np.ndarray, day: np.ndarray, static: np.ndarray
+    ) -> "Examples":
+        """Rows of equal weight, each a person of its own, followed to the horizon without an event."""
+        ones = np.ones(len(start), np.float32)
+        zeros = np.zeros(len(start), np.int64)
+        person = np.arange(len(start))
+        return cls(visits, start, end, day, static, weight=ones, event=zeros, time=ones, domain=zeros, person=person)
 
     def __len__(self) -> int:
         return len(self.start)
@@ -108,12 +123,14 @@ class Batcher:
     """Cuts batches on the device. Every size comes from the host's own copy, so the host never waits for the device."""
 
     def __init__(self, examples: Examples, device: torch.device, count_distinct: bool = False) -> None:
-        self.device, self.visits = device, examples.visits.on(device)
+        self.device = device
+        self.visits = examples.visits.on(device)
         self.columns = {
             name: torch.from_numpy(np.array(column)).to(device) for name, column in examples.per_row().items()
         }
         offsets = examples.visits.tokens.indptr
-        self.lengths, self.sizes = examples.end - examples.start, offsets[examples.end] - offsets[examples.start]
+        self.lengths = examples.end - examples.start
+        self.sizes = offsets[examples.end] - offsets[examples.start]
         self.distinct = np.diff(examples.counts.indptr) if count_distinct else np.zeros(len(examples), int)
 
     def batches(self, plan: list[np.ndarray]) -> Iterator[Batch | None]:
@@ -125,8 +142,10 @@ class Batcher:
     def _cut(self, rows: np.ndarray, on_device: torch.Tensor) -> Batch:
         starts, tokens, shares, days = self.visits
         row = {name: column[on_device] for name, column in self.columns.items()}
-        width, size = max(int(self.lengths[rows].max()), 1), int(self.sizes[rows].sum())
-        position, lengths = torch.arange(width, device=self.device), row["end"] - row["start"]
+        width = max(int(self.lengths[rows].max()), 1)
+        size = int(self.sizes[rows].sum())
+        position = torch.arange(width, device=self.device)
+        lengths = row["end"] - row["start"]
         real = position < lengths[:, None]
         visit = torch.where(real, row["start"][:, None] + position, len(days) - 1)
         first = starts[visit].flatten()
@@ -137,5 +156,6 @@ class Batcher:
         days_ago = ((row["day"][:, None] - days[visit]) * real).float()
         gaps = -days_ago.diff(dim=1, prepend=days_ago[:, :1]) * real
         lengths = lengths.clamp(min=1)
-        mask, most = position < lengths[:, None], int(self.distinct[rows].max())
+        mask = position < lengths[:, None]
+        most = int(self.distinct[rows].max())
         return Batch(tokens[entries].long(), shares[entries], slots, offsets, lengths, mask, days_ago, gaps, row, most)

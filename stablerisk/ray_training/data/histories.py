@@ -89,7 +89,8 @@ class Rows:
 
     def window(self, max_visits: int | None = None, lookback_days: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The first and past-the-last visit of each row's history. No visit after the prediction date is inside."""
-        subjects, days = self["subject"], self["day"]
+        subjects = self["subject"]
+        days = self["day"]
         end = self.histories.first_after(subjects, days)
         start = (
             self.histories.first_after(subjects, days - lookback_days)

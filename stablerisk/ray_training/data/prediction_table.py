@@ -1,8 +1,9 @@
 """The `predictions` table, written in parts by the workers and committed once."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 import pyarrow as pa
-from deltalake import Schema
 from upath import UPath
 
 from stablerisk.shared.storage import tables
@@ -20,11 +21,11 @@ SCHEMA = pa.schema(
 )
 
 
-def write_part(folder: UPath, part: int, table: pd.DataFrame, model_version: str) -> None:
+def write_part(folder: UPath, table: pd.DataFrame, model_version: str) -> tables.FileSizes:
     frame = table.assign(prediction_date=table.day, model_version=model_version)
     columns = [pa.array(frame[field.name], from_pandas=True).cast(field.type) for field in SCHEMA]
-    tables.write_part(folder, str(part), pa.table(columns, schema=SCHEMA))
+    return tables.write_file(folder / "predictions", "part", pa.table(columns, schema=SCHEMA))
 
 
-def commit(table: UPath, folder: UPath) -> None:
-    tables.commit(table, folder, Schema.from_arrow(SCHEMA))
+def commit(folder: UPath, written: Iterable[tables.FileSizes]) -> None:
+    tables.commit_files(folder / "predictions", SCHEMA, {name: size for part in written for name, size in part.items()})

@@ -1,4 +1,4 @@
-"""Which codes move a model's log odds: exactly for RETAIN, and for any other model by taking the code away."""
+"""Which codes move a model's log odds: exactly where the encoder can say, and else by taking the code away."""
 
 from dataclasses import replace
 
@@ -11,32 +11,35 @@ from stablerisk.ray_training.data.examples import Examples, Visits
 from stablerisk.ray_training.data.histories import ranges
 from stablerisk.ray_training.fitting.learners import Neural
 from stablerisk.ray_training.fitting.loop import scoring_batches
-from stablerisk.ray_training.models.backbones.retain import Retain
-from stablerisk.ray_training.models.model import Model
+from stablerisk.ray_training.model import Model
 
 _OCCLUSIONS_AT_ONCE = 5000
 
 
 def is_exact(model: Model) -> bool:
-    settings = model.members[0][0].settings
-    return len(model.members) == 1 and settings.backbone == "retain" and not settings.survival
+    learner = model.members[0][0]
+    if len(model.members) > 1 or not isinstance(learner, Neural) or learner.settings.survival:
+        return False
+    return learner.network is not None and learner.network.encoder.has_exact_contributions
 
 
 def _entries(examples: Examples) -> pd.DataFrame:
     """A line for each token of each visit of each row, in the order that batches use."""
     visit, offsets = ranges(examples.start, examples.end)
     found = examples.visits.tokens[visit]
-    each, row = np.diff(found.indptr), np.repeat(np.arange(len(examples)), np.diff(offsets))
+    each = np.diff(found.indptr)
+    row = np.repeat(np.arange(len(examples)), np.diff(offsets))
     return pd.DataFrame({"row": np.repeat(row, each), "visit": np.repeat(visit, each), "token": found.indices})
 
 
 @torch.no_grad()
-def retain_contributions(model: Model, examples: Examples) -> tuple[pd.DataFrame, np.ndarray]:
+def exact_contributions(model: Model, examples: Examples) -> tuple[pd.DataFrame, np.ndarray]:
     """Each entry's `contribution`, and each row's remainder: the bias and demographics. Together they are the logit."""
     learner = model.members[0][0]
     assert isinstance(learner, Neural) and learner.network is not None
-    encoder, head = learner.network.eval().encoder, learner.network.head
-    assert isinstance(encoder, Retain) and isinstance(head, torch.nn.Linear)
+    encoder = learner.network.eval().encoder
+    head = learner.network.head
+    assert isinstance(head, torch.nn.Linear)
     on_context, on_static = head.weight[0].split([encoder.width, learner.shape.statics])
     order, batches = scoring_batches(learner.network, examples, learner.device)
     values = torch.cat([encoder.contributions(batch, on_context) for batch in batches]).cpu().numpy()
@@ -69,14 +72,15 @@ def _occluded(model: Model, examples: Examples, removals: pd.DataFrame) -> np.nd
 def by_entry(model: Model, examples: Examples) -> pd.DataFrame:
     """row, visit, token, contribution."""
     if is_exact(model):
-        return retain_contributions(model, examples)[0]
+        return exact_contributions(model, examples)[0]
     entries = _entries(examples)
     return entries.assign(contribution=_occluded(model, examples, entries))
 
 
 def by_patient(model: Model, examples: Examples) -> pd.DataFrame:
-    """row, token, contribution: the code's mean over the visits at which the patient has it."""
+    """row, token, visits, contribution: the code's total over the visits at which the patient has it."""
     if is_exact(model):
-        return by_entry(model, examples).groupby(["row", "token"], as_index=False).contribution.mean()
-    pairs = _entries(examples).groupby(["row", "token"], as_index=False).size()
-    return pairs[["row", "token"]].assign(contribution=_occluded(model, examples, pairs) / pairs["size"])
+        entries = by_entry(model, examples).groupby(["row", "token"], as_index=False)
+        return entries.agg(visits=("visit", "size"), contribution=("contribution", "sum"))
+    pairs = _entries(examples).groupby(["row", "token"], as_index=False).agg(visits=("visit", "size"))
+    return pairs.assign(contribution=_occluded(model, examples, pairs))

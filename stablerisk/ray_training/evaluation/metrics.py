@@ -1,6 +1,6 @@
 """Weighted metrics of a binary prediction, and their bootstrap intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,48 @@ from scipy.special import expit, logit
 _CLIP = 1e-7
 
 
+def _steps(totals: np.ndarray) -> np.ndarray:
+    steps = totals.copy()
+    steps[1:] -= totals[:-1]
+    return steps
+
+
+class _WithinDates:
+    """AUROC over the pairs of rows that share a date. A date's own rate of the outcome earns a model nothing."""
+
+    def __init__(self, label: np.ndarray, probability: np.ndarray, date: np.ndarray) -> None:
+        self.order = np.lexsort((-probability, date))
+        self.label = label[self.order].astype(float)
+        new_date = np.append(True, np.diff(date[self.order]) != 0)
+        self.ties = np.flatnonzero(new_date | np.append(True, np.diff(probability[self.order]) != 0))
+        self.dates = np.flatnonzero(new_date[self.ties])
+
+    def auroc(self, weight: np.ndarray) -> float:
+        weight = weight[self.order]
+        cases = np.add.reduceat(weight * self.label, self.ties)
+        others = np.add.reduceat(weight * (1 - self.label), self.ties)
+        date_cases = np.add.reduceat(cases, self.dates)
+        date_others = np.add.reduceat(others, self.dates)
+        above = others @ (cases.cumsum() - cases / 2)
+        of_earlier_dates = date_others @ (date_cases.cumsum() - date_cases)
+        return float((above - of_earlier_dates) / (date_cases @ date_others))
+
+
 class Scored:
     """Labels and probabilities, sorted once so that each bootstrap replicate is only another set of weights."""
 
-    def __init__(self, label: np.ndarray, probability: np.ndarray, threshold: float = 0.5) -> None:
+    def __init__(
+        self, label: np.ndarray, probability: np.ndarray, threshold: float = 0.5, date: np.ndarray | None = None
+    ) -> None:
+        self.within_dates = None
+        if date is not None and np.ptp(date) and np.isin(date[label > 0], date[label == 0]).any():
+            self.within_dates = _WithinDates(label, probability, date)
         self.order = np.argsort(-probability, kind="stable")
-        self.label, probability = label[self.order].astype(float), probability[self.order]
+        self.label = label[self.order].astype(float)
+        probability = probability[self.order]
         self.tie_ends = np.append(np.flatnonzero(np.diff(probability)), len(label) - 1)
-        self.cutoffs, flagged = probability[self.tie_ends], probability >= threshold
+        self.cutoffs = probability[self.tie_ends]
+        flagged = probability >= threshold
         clipped = np.clip(probability, _CLIP, 1 - _CLIP)
         log_loss = -np.log(np.where(self.label > 0, clipped, 1 - clipped))
         by_row = [flagged, flagged * self.label, flagged == self.label, (probability - self.label) ** 2, log_loss]
@@ -28,13 +62,16 @@ class Scored:
         return true, np.cumsum(weight)[self.tie_ends] - true
 
     def metrics(self, weight: np.ndarray) -> dict[str, float]:
-        weight = weight[self.order]
-        true, false = self._curve(weight)
-        flagged, found, right, squared_error, log_loss = self.by_row @ weight
-        total, recalled = true[-1] + false[-1], np.diff(true, prepend=0)
+        ranked = weight[self.order]
+        true, false = self._curve(ranked)
+        flagged, found, right, squared_error, log_loss = self.by_row @ ranked
+        total = true[-1] + false[-1]
+        recalled = _steps(true)
         with np.errstate(invalid="ignore", divide="ignore"):
+            pooled = _steps(false) @ (true - recalled / 2) / (true[-1] * false[-1])
             return {
-                "auroc": np.diff(false, prepend=0) @ (true - recalled / 2) / (true[-1] * false[-1]),
+                "auroc": self.within_dates.auroc(weight) if self.within_dates else pooled,
+                "auroc_pooled": pooled,
                 "auprc": recalled @ (true / np.maximum(true + false, 1e-300)) / true[-1],
                 "accuracy": right / total,
                 "precision": found / flagged if flagged else 0.0,
@@ -56,27 +93,26 @@ def bootstrap_weights(weight: np.ndarray, units: np.ndarray, replicates: int, se
         yield weight * np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))[unit]
 
 
-def with_intervals(estimates: dict[str, float], replicates: list[dict[str, float]]) -> dict[str, float]:
-    """Adds the 95% percentile interval of each metric as `<name>_low` and `<name>_high`."""
-    bounds = pd.DataFrame(replicates).quantile([0.025, 0.975])
-    limits = {
-        f"{name}_{end}": value for name in bounds for end, value in zip(("low", "high"), bounds[name], strict=True)
-    }
-    return {name: float(value) for name, value in (estimates | limits).items() if np.isfinite(value)}
-
-
 def calibration_line(
-    logits: np.ndarray, label: np.ndarray, weight: np.ndarray, slope: bool = True
+    logits: np.ndarray,
+    label: np.ndarray,
+    weight: np.ndarray,
+    slope: bool = True,
+    add_up: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> tuple[float, float]:
-    """The intercept and slope of a logistic regression on the log odds; the slope stays 1 unless asked for."""
+    """The intercept and slope of a logistic regression on the log odds; the slope stays 1 unless asked for.
+
+    `add_up` sums over the workers, where each holds some of the rows.
+    """
     design = np.column_stack([np.ones(len(logits)), logits][: 1 + slope])
     change = np.zeros(design.shape[1])
     for _ in range(100):
         risk = expit(logits + design @ change)
-        curvature = (design.T * (weight * risk * (1 - risk))) @ design + 1e-6 * np.eye(len(change))
-        step = np.linalg.solve(curvature, design.T @ (weight * (label - risk)) - 1e-6 * change)
+        curvature = add_up((design.T * (weight * risk * (1 - risk))) @ design) + 1e-6 * np.eye(len(change))
+        step = np.linalg.solve(curvature, add_up(design.T @ (weight * (label - risk))) - 1e-6 * change)
         # Newton's step overshoots from far away, as when a balanced model meets a rare outcome.
-        change += step / max(1, np.abs(design @ step).mean())
+        moved, rows = add_up(np.array([np.abs(design @ step).sum(), len(design)]))
+        change += step / max(1, moved / max(rows, 1))
         if np.abs(step).max() < 1e-8:
             break
     return float(change[0]), float(1 + change[1]) if slope else 1.0

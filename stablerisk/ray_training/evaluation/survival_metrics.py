@@ -11,8 +11,10 @@ def concordance(incidence: np.ndarray, grid: np.ndarray, time: np.ndarray, is_ev
     place = np.minimum(np.searchsorted(grid, time), len(grid) - 1)
     agreeing = pairs = 0.0
     for point in np.unique(place[is_event]):
-        risk, here = incidence[:, point], np.flatnonzero(place == point)
-        later, events = np.sort(risk[place > point]), here[is_event[here]]
+        risk = incidence[:, point]
+        here = np.flatnonzero(place == point)
+        later = np.sort(risk[place > point])
+        events = here[is_event[here]]
         agreeing += sum(np.searchsorted(later, risk[events], side).sum() for side in ("left", "right")) / 2
         pairs += len(later) * len(events)
         for moment in np.unique(time[events]):

@@ -10,7 +10,8 @@ import torch.distributed as dist
 class Group:
     """A lone worker."""
 
-    rank, size = 0, 1
+    rank = 0
+    size = 1
 
     def add_up(self, tensor: torch.Tensor) -> None:
         """Replace the tensor with its sum over the workers."""
@@ -23,6 +24,10 @@ class Group:
         items = self.gather(item)
         return [] if self.rank else items
 
+    def distinct(self, values: np.ndarray) -> np.ndarray:
+        """Over all workers, sorted."""
+        return np.unique(np.concatenate(self.gather(np.unique(values))))
+
     def sum(self, values: Any) -> Any:
         tensor = torch.from_numpy(np.array(values, dtype=np.float64))
         self.add_up(tensor)
@@ -31,7 +36,9 @@ class Group:
 
 class TorchGroup(Group):
     def __init__(self, device: torch.device) -> None:
-        self.rank, self.size, self.device = dist.get_rank(), dist.get_world_size(), device
+        self.rank = dist.get_rank()
+        self.size = dist.get_world_size()
+        self.device = device
 
     def add_up(self, tensor: torch.Tensor) -> None:
         # NCCL reduces only what is on the GPU.

@@ -15,7 +15,7 @@ from stablerisk.ray_training.data.examples import Batch, Batcher, Examples, plan
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.objective import Objective
 from stablerisk.ray_training.fitting.sparsity import shrink_codes
-from stablerisk.ray_training.models.backbones.parts import CodeEmbedding
+from stablerisk.ray_training.models.backbones.layers import CodeEmbedding
 from stablerisk.ray_training.models.network import Network
 from stablerisk.shared.study.settings import Train
 
@@ -53,6 +53,8 @@ class Context:
     progress: Callable[[int, int], None] = _ignore
     # Called with the best validation loss so far, after each epoch.
     on_epoch: Callable[[float], None] = _ignore
+    # Whether the adversary, where rows have domains, has a hidden layer.
+    deep_adversary: bool = False
 
 
 def accumulate_gradients(objective: Objective, batch: Batch | None, scale: float, group: Group) -> None:
@@ -80,10 +82,13 @@ def scoring_batches(network: Network, examples: Examples, device: torch.device) 
 
 class Trainer:
     def __init__(self, network: Network, train: Examples, settings: Train, context: Context) -> None:
-        self.train, self.settings, self.context, group = train, settings, context, context.group
+        self.train = train
+        self.settings = settings
+        self.context = context
+        group = context.group
         domains = max(group.gather(int(train.domain.max(initial=0)))) + 1
         domain_counts = group.sum(np.bincount(train.domain, minlength=domains))
-        self.objective = Objective(network, settings, domain_counts).to(context.device)
+        self.objective = Objective(network, settings, domain_counts, context.deep_adversary).to(context.device)
         self.parameters = list(self.objective.parameters())
         # The running average of the parameters is what is validated and kept: it is steadier than the last step.
         self.average = copy.deepcopy(network).to(context.device).eval()
@@ -105,7 +110,8 @@ class Trainer:
         while True:
             rng = np.random.default_rng([self.context.seed, number, self.context.group.rank])
             yield from plan_batches(self.train, self.pass_steps, rng)[skipped:]
-            number, skipped = number + 1, 0
+            number = number + 1
+            skipped = 0
 
     def step(self, batch: Batch | None, number: int) -> None:
         accumulate_gradients(self.objective, batch, self.scale, self.context.group)
@@ -172,11 +178,14 @@ def fit_network(network: Network, train: Examples, valid: Examples, settings: Tr
     if saved := context.checkpoint.load():
         state = from_bytes(saved)
         trainer.restore(state)
-        best, history = state["best"], state["progress"]["losses"].tolist()
+        best = state["best"]
+        history = state["progress"]["losses"].tolist()
     else:
-        best, history = copy.deepcopy(trainer.average.state_dict()), [trainer.loss_on(valid)]
+        best = copy.deepcopy(trainer.average.state_dict())
+        history = [trainer.loss_on(valid)]
     stretch = -(-FEWEST_STEPS // trainer.epoch_steps)
-    epochs, patience = settings.epochs * stretch, settings.patience * stretch
+    epochs = settings.epochs * stretch
+    patience = settings.patience * stretch
     while len(history) <= epochs and len(history) - 1 - np.nanargmin(history) < patience:
         context.progress(len(history) - 1, epochs)
         trainer.run_epoch(len(history) - 1)

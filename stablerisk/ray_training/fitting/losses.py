@@ -24,7 +24,8 @@ def time_bin(time: Tensor, bins: int) -> Tensor:
 
 def survival_loss(logits: Tensor, event: Tensor, time: Tensor) -> Tensor:
     """Minus the log likelihood: of the cause in its bin, or of no event until censoring, part-way through a bin."""
-    bins, log_mass = logits.shape[1] // 2, logits.log_softmax(dim=1)
+    bins = logits.shape[1] // 2
+    log_mass = logits.log_softmax(dim=1)
     observed = log_mass.gather(1, (time_bin(time, bins) + bins * (event == DEATH))[:, None])[:, 0]
     to_come = F.pad((1 - passed(time, bins)).repeat(1, 2), (0, 1), value=1.0)
     return -torch.where(event == CENSORED, (log_mass + to_come.clamp(min=1e-30).log()).logsumexp(dim=1), observed)

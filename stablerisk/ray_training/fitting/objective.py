@@ -13,11 +13,15 @@ from stablerisk.shared.study.settings import Train
 class Objective(nn.Module):
     domain_weights: Tensor
 
-    def __init__(self, network: Network, settings: Train, domain_counts: np.ndarray) -> None:
+    def __init__(
+        self, network: Network, settings: Train, domain_counts: np.ndarray, deep_adversary: bool = False
+    ) -> None:
         super().__init__()
-        self.network, self.settings, domains = network, settings, len(domain_counts)
+        self.network = network
+        self.settings = settings
+        domains = len(domain_counts)
         self.adversary: nn.Module | None = None
-        if domains > 1 and settings.method == "adadiag":
+        if domains > 1 and deep_adversary:
             hidden = settings.hidden
             self.adversary = nn.Sequential(nn.Linear(network.width, hidden), nn.ReLU(), nn.Linear(hidden, domains))
         elif domains > 1:
@@ -38,7 +42,7 @@ class Objective(nn.Module):
             patients = self.network.represent(batch)
         patients = patients.float()
         logits = self.network.head(patients)
-        loss = self.likelihood_loss(logits, batch) + self.network.encoder.penalty
+        loss = self.likelihood_loss(logits, batch) + self.network.encoder.pop_penalty()
         if self.settings.survival and self.settings.ranking:
             loss = loss + self.settings.ranking * losses.ranking_loss(logits, row["event"], row["time"], row["weight"])
         total = (loss * row["weight"]).sum()

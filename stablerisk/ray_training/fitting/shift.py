@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from stablerisk.ray_training.data.histories import Rows, sum_visits
-from stablerisk.ray_training.data.vocabulary import recode
+from stablerisk.ray_training.data.recoding import recode
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.codes.features import names_of
@@ -20,7 +20,7 @@ def distribution(counts: sparse.csr_array, group: Group, weights: np.ndarray | N
 
 
 def gap(first: np.ndarray, second: np.ndarray) -> float:
-    """The paper's mean squared error between two code distributions."""
+    """The mean squared error between two code distributions (Lee, Yin and Zhang 2023)."""
     return float(((first - second) ** 2).sum() / max(len(first) - 1, 1))
 
 
@@ -50,18 +50,20 @@ class ShiftView:
         lookback: int | None,
         group: Group,
     ) -> None:
-        self.lookback, self.group, self.histories = lookback, group, train.histories
+        self.lookback = lookback
+        self.group = group
+        self.histories = train.histories
         # Rows whose horizon had not ended never enter the loss, so weights on them would be wasted.
         self.train, self.valid = (rows.where(rows.table.fit_weight.notna()) for rows in (train, valid))
-        self.adapt, self.held_out = adapt, held_out
-        self.native_names = names_of(self.histories.codes, features.code_length)
+        self.adapt = adapt
+        self.held_out = held_out
+        self.code_names = names_of(self.histories.codes, features.code_length)
         used = (self.train + adapt + held_out).times_used(lookback_days=lookback) @ self.histories.visits
         seen = np.flatnonzero(group.sum(used))
-        self.names = ["(other)", *sorted({name for native in seen for name in self.native_names[native]})]
+        self.names = ["(other)", *sorted({name for code in seen for name in self.code_names[code]})]
 
     def recoded(self, crosswalk: Crosswalk | None = None) -> sparse.csr_array:
-        columns = {name: column for column, name in enumerate(self.names)}
-        return recode(self.histories, self.native_names, columns, len(columns), crosswalk)
+        return recode(self.histories, self.code_names, self.names, crosswalk)
 
     @cached_property
     def visits(self) -> sparse.csr_array:

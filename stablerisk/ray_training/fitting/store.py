@@ -32,7 +32,8 @@ class Cache:
     """Results that are the same on every worker. `identity` names the cohort and all else that they depend on."""
 
     def __init__(self, folder: UPath | None = None, *identity: object) -> None:
-        self.folder, self.identity = folder, identity
+        self.folder = folder
+        self.identity = identity
 
     def get(self, group: Group, compute: Callable[[], Arrays], *key: object) -> Arrays:
         if self.folder is None:

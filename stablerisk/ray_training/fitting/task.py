@@ -16,9 +16,11 @@ from stablerisk.ray_training.fitting.learners import Learner, make_learner
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.shift import ShiftView
 from stablerisk.ray_training.fitting.store import Cache
-from stablerisk.ray_training.models.model import Model
+from stablerisk.ray_training.fitting.vocabulary_learning import learn_vocabulary
+from stablerisk.ray_training.model import Model
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.stages.training import AutoChoice, Pretrained, Recalibration, Weighting
 from stablerisk.shared.study.settings import TABULAR, Features, Train
 
 
@@ -28,7 +30,10 @@ class Fitted:
     # The rows that it was fitted and stopped on, with the method's weights as their `importance`.
     train: Rows
     valid: Rows
-    notes: dict[str, Any] = field(default_factory=dict)
+    weighting: Weighting | None = None
+    auto: AutoChoice | None = None
+    recalibration: Recalibration | None = None
+    pretrained: Pretrained | None = None
 
 
 @dataclass(frozen=True)
@@ -46,18 +51,27 @@ def known_labels(table: pd.DataFrame) -> pd.Series:
 
 def for_fitting(rows: Rows) -> Rows:
     """Without anything that fitting may not know."""
-    table = rows.table.drop(columns=["weight", "presumed_days", "presumed_event"], errors="ignore")
+    table = rows.table.drop(columns=["weight", "days", "event"], errors="ignore")
     return replace(rows, table=table.assign(label=known_labels(table)))
 
 
 def attribute(table: pd.DataFrame, name: str) -> pd.Series:
     """The group of each row by `sex`, `age_band`, `race`, `marital_status` or a mapped attribute."""
     if name == "age_band":
-        edges, labels = [-np.inf, 17, 44, 54, 64, 74, np.inf], ["0-17", "18-44", "45-54", "55-64", "65-74", "75+"]
+        edges = [-np.inf, 17, 44, 54, 64, 74, np.inf]
+        labels = ["0-17", "18-44", "45-54", "55-64", "65-74", "75+"]
         return pd.cut(table.age.astype(float), edges, labels=labels).astype(object).fillna("unknown")
     if name in ("sex", "race", "marital_status"):
         return table[name].fillna("unknown")
     return table.get(f"attribute:{name}", pd.Series(None, table.index, object)).fillna("unknown")
+
+
+def fitting_rows(rows: Rows, only: dict[str, str]) -> Rows:
+    """The fitting side, or those of it with the attributes that `train.only` asks for."""
+    keep = rows.table.split.isin(["train", "valid", "adapt"])
+    for name, value in only.items():
+        keep &= attribute(rows.table, name).str.lower() == value.lower()
+    return for_fitting(rows.where(keep))
 
 
 @dataclass(eq=False)
@@ -82,14 +96,20 @@ class Task:
 
     @classmethod
     def from_rows(cls, rows: Rows, **others: Any) -> "Task":
-        keep = np.ones(len(rows), bool)
-        for name, value in others["settings"].only.items():
-            keep &= (attribute(rows.table, name).str.lower() == value.lower()).to_numpy()
-        visible = for_fitting(rows.where(keep))
-        split, held_out = visible["split"], visible["held_out"].astype(bool)
-        parts = (split == "train", split == "valid", (split == "adapt") & ~held_out, (split == "adapt") & held_out)
-        train, valid, adapt, held = (visible.where(part) for part in parts)
-        return cls(train, valid, adapt, held, **others)
+        visible = fitting_rows(rows, others["settings"].only)
+        split = visible["split"]
+        held_out = visible["held_out"].astype(bool)
+        return cls(
+            train=visible.where(split == "train"),
+            valid=visible.where(split == "valid"),
+            adapt=visible.where((split == "adapt") & ~held_out),
+            held_out=visible.where((split == "adapt") & held_out),
+            **others,
+        )
+
+    @property
+    def all_rows(self) -> Rows:
+        return self.train + self.valid + self.adapt + self.held_out
 
     @property
     def group(self) -> Group:
@@ -123,7 +143,7 @@ class Task:
         valid: Rows,
         crosswalk: Crosswalk | None = None,
         settings: Train | None = None,
-        start: Model | None = None,
+        start: Fitted | None = None,
         vocabulary: Vocabulary | None = None,
     ) -> Fitted:
         """Fit a backbone, or go on from `start`. A name stands for one fit, which is done once."""
@@ -133,29 +153,35 @@ class Task:
         train, valid = (_in_loss(rows, settings) for rows in (train, valid))
         earlier = self.pretraining if start is None else None
         sets = [train, *([_in_loss(earlier.train, settings)] if earlier else [])]
-        vocabulary = (
-            start.vocabulary if start else vocabulary or Vocabulary.learn(sets, self.features, crosswalk, self.group)
-        )
-        learner = copy.deepcopy(start.members[0][0]) if start else make_learner(vocabulary.shape, settings)
+        if start:
+            vocabulary = start.model.vocabulary
+            learner = copy.deepcopy(start.model.members[0][0])
+        else:
+            vocabulary = vocabulary or learn_vocabulary(sets, self.features, crosswalk, self.group)
+            learner = make_learner(vocabulary.shape, settings)
+        finetunes = not earlier or not settings.pretrain or settings.pretrain.finetune
+        pretrained = start.pretrained if start else None
         if earlier:
             stopping = _in_loss(earlier.valid, settings)
             self._run(f"{name} pretraining", learner, vocabulary, sets[1], stopping, earlier.horizon_days)
-        if not earlier or not settings.pretrain or settings.pretrain.finetune:
+            pretrained = Pretrained(rows=int(self.group.sum(len(sets[1]))), finetuned=finetunes)
+        if finetunes:
             self._run(name, learner, vocabulary, train, valid, self.horizon_days)
-        self._fits[name] = Fitted(Model(vocabulary, [(learner, 1.0)], self.horizon_days), train, valid)
+        model = Model(vocabulary, [(learner, 1.0)], self.horizon_days)
+        self._fits[name] = Fitted(model, train, valid, pretrained=pretrained)
         return self._fits[name]
 
-    def fit_weighted(self, name: str, train: Rows, valid: Rows, notes: dict[str, Any]) -> Fitted:
+    def fit_weighted(self, name: str, train: Rows, valid: Rows, weighting: Weighting) -> Fitted:
         """Weights that are all equal give the unweighted model, which need not be fitted twice."""
         varied = self.group.sum((train["importance"] != 1).sum())
         fitted = self.fit(name if varied else "none", train, valid)
-        return replace(fitted, model=replace(fitted.model), notes={"weighting": notes})
+        return replace(fitted, model=replace(fitted.model), weighting=weighting)
 
     def fit_tabular(
         self, name: str, train: Rows, valid: Rows, vocabulary: Vocabulary | None = None
     ) -> dict[str, Model]:
         """Logistic regression and boosting, but for the one that is the study's own backbone."""
-        others = [replace(self.settings, backbone=each, head="binary") for each in TABULAR]  # type: ignore[arg-type]
+        others = [replace(self.settings, backbone=each, head="binary") for each in TABULAR]
         return {
             each.backbone: self.fit(f"{name} {each.backbone}", train, valid, settings=each, vocabulary=vocabulary).model
             for each in others
@@ -168,7 +194,7 @@ class Task:
         progress = partial(self.progress, f"fitting {name}")
         context = replace(self.context, checkpoint=self.context.checkpoint.named(name), progress=progress)
         progress(0, 0)
-        encoded = [vocabulary.encode(rows, horizon, learner.settings.survival) for rows in (train, valid)]
+        encoded = [vocabulary.encode_for_fitting(rows, horizon, learner.settings.survival) for rows in (train, valid)]
         learner.fit(encoded[0], encoded[1], context)
 
 

@@ -1,7 +1,6 @@
 """Try the remedies that the available labels allow, each on top of those kept so far. No change wins ties."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.fitting.blending import blended
@@ -10,6 +9,7 @@ from stablerisk.ray_training.fitting.recalibration import recalibrate
 from stablerisk.ray_training.fitting.shift import distribution, gap
 from stablerisk.ray_training.fitting.task import Fitted, Task
 from stablerisk.ray_training.methods import balance
+from stablerisk.shared.stages.training import AutoChoice, AutoStep
 
 # Labels choose only if the held-out rows have this many of the rarer class.
 ENOUGH_LABELS = 30
@@ -17,29 +17,31 @@ ENOUGH_LABELS = 30
 CLEAR_GAIN = 1.0
 # The label-free rule: a crosswalk must close this share of the held-out code gap.
 CLEAR_CLOSURE = 0.01
+_HELD_OUT = "held-out post-shift labels"
 
 
 @dataclass
 class _Search:
     task: Task
     best: Fitted
-    steps: list[dict[str, Any]] = field(default_factory=list)
+    steps: list[AutoStep] = field(default_factory=list)
 
     def record(self, remedy: str, kept: bool, why: str) -> bool:
-        self.steps.append({"remedy": remedy, "kept": bool(kept), "why": why})
+        self.steps.append(AutoStep(remedy=remedy, kept=bool(kept), why=why))
         return kept
 
-    def challenge(self, remedy: str, rival: Fitted, rows: Rows, judged_on: str) -> bool:
-        z = improvement_z(rows, self.best.model.logits(rows), rival.model.logits(rows), self.task.group)
+    def challenge(self, remedy: str, candidate: Fitted, rows: Rows, judged_on: str) -> bool:
+        z = improvement_z(rows, self.best.model.logits(rows), candidate.model.logits(rows), self.task.group)
         why = f"log loss on {judged_on} {'fell' if z > 0 else 'rose'} by {abs(z):.1f} standard errors"
         if z > CLEAR_GAIN:
-            self.best = rival
+            self.best = candidate
         return self.record(remedy, z > CLEAR_GAIN, why)
 
 
 def _gap_closed(task: Task) -> float:
     """Of the distance from the training codes to the held-out ones written since the change."""
-    view, crosswalk = task.shift, task.crosswalk
+    view = task.shift
+    crosswalk = task.crosswalk
     assert crosswalk is not None
     later = (task.held_out.times_used() > 0) * (view.histories.days >= crosswalk.day)
     before = distribution(view.counts(view.train), task.group) ** 0.5
@@ -49,44 +51,50 @@ def _gap_closed(task: Task) -> float:
     return 1 - gap(before, mapped) / max(gap(before, plain), 1e-300)
 
 
-def fit(task: Task) -> Fitted:
-    if not task.group.sum(len(task.held_out)) or not task.group.sum(len(task.adapt)):
-        why = "there are no post-shift rows to adapt to"
-        return replace(
-            task.fit("none", task.train, task.valid), notes={"auto": {"chosen": "none", "why": why, "steps": []}}
-        )
+def _start(task: Task) -> _Search:
+    """From the plain model, or from the one with the crosswalk if that clearly helps. This needs no labels."""
     moves = len(task.crosswalk.moves) if task.crosswalk else 0
     closed = _gap_closed(task) if moves else 0.0
     crosswalk = task.crosswalk if closed > CLEAR_CLOSURE else None
     search = _Search(task, task.fit("crosswalk" if crosswalk else "none", task.train, task.valid, crosswalk))
-    found = (
+    why = (
         f"its {moves} moves close {closed:.0%} of the held-out code gap" if moves else "no code was found to have moved"
     )
-    search.record("crosswalk", bool(crosswalk), found)
+    search.record("crosswalk", bool(crosswalk), why)
+    return search
 
+
+def _try_pooling_and_balancing(search: _Search, held_out: Rows) -> None:
+    task = search.task
+    crosswalk = search.best.model.vocabulary.crosswalk
+    pooled = task.fit("auto pooled", task.train + task.adapt, task.valid, crosswalk)
+    is_pooled = search.challenge("pooled", pooled, held_out, _HELD_OUT)
+    train, valid, weighting = balance.learn_weights(task)
+    if not weighting.ridge:
+        search.record("balance", False, "no weights close the held-out code gap")
+        return
+    weighted = task.fit("auto balance", train + task.adapt if is_pooled else train, valid, crosswalk)
+    search.challenge("balance", replace(weighted, weighting=weighting), held_out, _HELD_OUT)
+
+
+def fit(task: Task) -> Fitted:
+    if not task.group.sum(len(task.held_out)) or not task.group.sum(len(task.adapt)):
+        choice = AutoChoice(chosen="none", why="there are no post-shift rows to adapt to")
+        return replace(task.fit("none", task.train, task.valid), auto=choice)
+    search = _start(task)
     held_out = labelled(task.held_out)
     has_labels = task.rarer_class(held_out) >= ENOUGH_LABELS
     if has_labels:
-        judged_on, extra = "held-out post-shift labels", task.adapt
-        if not search.challenge(
-            "pooled", task.fit("auto pooled", task.train + extra, task.valid, crosswalk), held_out, judged_on
-        ):
-            extra = extra.where(extra["held_out"])
-        train, valid, notes = balance.learn_weights(task)
-        if notes["ridge"]:
-            weighted = replace(task.fit("auto balance", train + extra, valid, crosswalk), notes={"weighting": notes})
-            search.challenge("balance", weighted, held_out, judged_on)
-        else:
-            search.record("balance", False, "no weights close the held-out code gap")
+        _try_pooling_and_balancing(search, held_out)
     else:
         search.record("pooled, balance", False, f"fewer than {ENOUGH_LABELS} held-out post-shift events have matured")
     judged = labelled(task.valid) + held_out
     search.challenge("blend", blended(task, search.best, judged), judged, "validation and held-out labels")
     if has_labels and not task.group.sum((search.best.train["split"] == "adapt").sum()):
-        shifted = recalibrate(task, search.best.model, labelled(task.adapt), slope=False)
-        search.challenge("recalibrate", replace(search.best, model=shifted), held_out, "held-out post-shift labels")
+        model, how = recalibrate(search.best.model, labelled(task.train + task.valid + task.adapt), task.group)
+        search.challenge("recalibrate", replace(search.best, model=model, recalibration=how), held_out, _HELD_OUT)
 
-    kept = [step for step in search.steps if step["kept"]]
-    why = "; ".join(f"{step['remedy']}: {step['why']}" for step in kept) or "no remedy was clearly better"
-    chosen = {"chosen": " + ".join(step["remedy"] for step in kept) or "none", "why": why, "steps": search.steps}
-    return replace(search.best, notes=search.best.notes | {"auto": chosen})
+    kept = [step for step in search.steps if step.kept]
+    why = "; ".join(f"{step.remedy}: {step.why}" for step in kept) or "no remedy was clearly better"
+    chosen = " + ".join(step.remedy for step in kept) or "none"
+    return replace(search.best, auto=AutoChoice(chosen=chosen, why=why, steps=search.steps))

@@ -10,7 +10,9 @@ from stablerisk.ray_training.fitting.shift import ShiftView
 from stablerisk.ray_training.fitting.store import Arrays
 
 MOST_VISITS = 30_000
-_BATCH, _MOST_EPOCHS, _PLATEAU = 512, 30, 0.01
+_BATCH = 512
+_MOST_EPOCHS = 30
+_PLATEAU = 0.01
 # Visits are grouped by place, counted back from the last: the 1st, 2nd, 3rd and 4th, 5th to 8th, and all earlier ones.
 PLACES = (0, 1, 2, 4, 8, 2**30)
 
@@ -29,7 +31,8 @@ def distinct_visits(view: ShiftView) -> tuple[sparse.csr_array, np.ndarray]:
 
 def reconstruction_error(visits: sparse.csr_array, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
     """|x - P(Q(x))|^2 for each 0/1 visit x, expanded so that no visit is ever made dense."""
-    codes, offsets = torch.from_numpy(visits.indices).long(), torch.from_numpy(visits.indptr[:-1]).long()
+    codes = torch.from_numpy(visits.indices).long()
+    offsets = torch.from_numpy(visits.indptr[:-1]).long()
     encoded, matched = (
         torch.nn.functional.embedding_bag(codes, parameters[name], offsets, mode="sum")
         for name in ("encoder", "decoder")
@@ -42,14 +45,16 @@ def reconstruction_error(visits: sparse.csr_array, parameters: dict[str, torch.T
 def fit_autoencoder(view: ShiftView, latent: int, seed: int) -> Arrays:
     """Every worker fits the same small sample from the same seed, and so ends with the same encoder."""
     visits, counts = distinct_visits(view)
-    generator, rng = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
+    generator = torch.Generator().manual_seed(seed)
+    rng = np.random.default_rng(seed)
     parameters = {
         "encoder": torch.empty(visits.shape[1], latent).uniform_(-0.1, 0.1, generator=generator),
         "decoder": torch.empty(visits.shape[1], latent + 1).uniform_(-0.01, 0.01, generator=generator),
         "bias": torch.full((latent,), -2.0),
     }
     optimiser = torch.optim.Adam([each.requires_grad_() for each in parameters.values()], lr=0.02, fused=True)
-    shares, best = torch.from_numpy(counts / counts.sum()).float(), np.inf
+    shares = torch.from_numpy(counts / counts.sum()).float()
+    best = np.inf
     for _ in range(_MOST_EPOCHS):
         total = 0.0
         for batch in np.array_split(rng.permutation(len(counts)), max(len(counts) // _BATCH, min(len(counts), 20))):

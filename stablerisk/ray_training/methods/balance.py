@@ -7,6 +7,7 @@ from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.shift import distribution, effective_share, gap, normalised
 from stablerisk.ray_training.fitting.task import Fitted, Task
+from stablerisk.shared.stages.training import Weighting
 
 RIDGES = (30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 # Weaker shrinkage must close this much more of the held-out gap to be worth its variance.
@@ -32,8 +33,9 @@ def solve(counts: sparse.csr_array, target: np.ndarray, ridge: float, start: np.
     return np.asarray(optimize.minimize(dual, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x)
 
 
-def learn_weights(task: Task) -> tuple[Rows, Rows, dict[str, object]]:
-    view, group = task.shift, task.group
+def learn_weights(task: Task) -> tuple[Rows, Rows, Weighting]:
+    view = task.shift
+    group = task.group
     counts = view.counts(view.train)
     before, target, check = (
         distribution(each, group) for each in (counts, *map(view.counts, (view.adapt, view.held_out)))
@@ -42,7 +44,8 @@ def learn_weights(task: Task) -> tuple[Rows, Rows, dict[str, object]]:
     # The ridge is in units of a row's number of codes, so that one grid serves short and long windows.
     size = group.sum(counts.sum(dtype=float)) / group.sum(counts.shape[0])
     best = tilt = np.zeros(len(target))
-    best_gap, chosen = gap(before, check), None
+    best_gap = gap(before, check)
+    chosen = None
     for done, ridge in enumerate(RIDGES):
         task.progress("balancing", done, len(RIDGES))
         tilt = solve(counts, target, ridge * size, tilt, group)
@@ -50,12 +53,14 @@ def learn_weights(task: Task) -> tuple[Rows, Rows, dict[str, object]]:
         if effective_share(weights, group) < task.settings.weights.min_effective_share:
             break
         if (left := gap(distribution(counts, group, weights), check)) < best_gap - _WORTHWHILE * gap(before, check):
-            best, best_gap, chosen = tilt, left, ridge
+            best = tilt
+            best_gap = left
+            chosen = ridge
     train, valid = (
         rows.assign(importance=normalised(log_weights(view.counts(rows), target, best), group))
         for rows in (view.train, view.valid)
     )
-    return train, valid, {"ridge": chosen}
+    return train, valid, Weighting(ridge=chosen)
 
 
 def fit(task: Task) -> Fitted:

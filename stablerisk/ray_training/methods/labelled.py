@@ -19,4 +19,4 @@ def pooled(task: Task) -> Fitted:
 
 def finetune(task: Task) -> Fitted:
     task.require_adapt_labels()
-    return task.fit("finetune", task.adapt, task.held_out, start=none(task).model)
+    return task.fit("finetune", task.adapt, task.held_out, start=none(task))

@@ -15,6 +15,7 @@ from stablerisk.ray_training.fitting.shift import effective_share, gap, normalis
 from stablerisk.ray_training.fitting.store import Arrays
 from stablerisk.ray_training.fitting.task import Fitted, Task
 from stablerisk.ray_training.methods.autoencoder import PLACES, fit_autoencoder, latent_profiles
+from stablerisk.shared.stages.training import Weighting
 
 # The earliest step is kept that comes within this share of the starting held-out loss of the best.
 _CLOSE_ENOUGH = 0.02
@@ -45,10 +46,12 @@ def losses(
 
     Each place's latent sums are scaled to a distribution, and the places' divergences are averaged by their visits.
     """
-    codes, target = pre[0] / pre[0].sum(), post[0] / post[0].sum()
+    codes = pre[0] / pre[0].sum()
+    target = post[0] / post[0].sum()
     pull = 2 * (codes - target) / max(len(codes) - 1, 1)
     sums = pre[1].sum(axis=1, keepdims=True)
-    latent, wanted = pre[1] / sums, post[1] / post[1].sum(axis=1, keepdims=True)
+    latent = pre[1] / sums
+    wanted = post[1] / post[1].sum(axis=1, keepdims=True)
     place_shares = post[1].sum(axis=1, keepdims=True) / post[1].sum()
     divergence = (place_shares * wanted * np.log(wanted / latent)).sum()
     gradients = [(pull - pull @ codes) / pre[0].sum(), (place_shares * (1 - wanted / latent) / sums).ravel()]
@@ -56,12 +59,15 @@ def losses(
 
 
 def _descend(task: Task, pre: Sample, post: Sample, held_out: Sample) -> Arrays:
-    settings, group = task.settings.weights, task.group
+    settings = task.settings.weights
+    group = task.group
     start, target, check = (sample.totals(group) for sample in (pre, post, held_out))
     task.shift.require_overlap(start[0], target[0])
     shares = np.array([settings.alpha, settings.beta]) / (settings.alpha + settings.beta)
     scales, check_scales = (shares / np.maximum(losses(start, goal)[0], 1e-30) for goal in (target, check))
-    tilts, log_weights, curve = [np.zeros(len(start[0]) + start[1].size)], np.zeros(len(pre.profiles)), list[float]()
+    tilts = [np.zeros(len(start[0]) + start[1].size)]
+    log_weights = np.zeros(len(pre.profiles))
+    curve = list[float]()
     for step in range(settings.steps + 1):
         task.progress("learning weights", step, settings.steps)
         weights = normalised(log_weights, group)
@@ -84,9 +90,12 @@ def _descend(task: Task, pre: Sample, post: Sample, held_out: Sample) -> Arrays:
     return {"tilt": tilts[kept], "curve": np.array(curve), "step": np.array([kept])}
 
 
-def learn_weights(task: Task) -> tuple[Rows, Rows, dict[str, object]]:
+def learn_weights(task: Task) -> tuple[Rows, Rows, Weighting]:
     """The training and validation rows with their weights."""
-    view, settings, group, seed = task.shift, task.settings.weights, task.group, task.context.seed
+    view = task.shift
+    settings = task.settings.weights
+    group = task.group
+    seed = task.context.seed
     task.progress("fitting the autoencoder", 0, 0)
     encoder = task.cache.get(
         group, lambda: fit_autoencoder(view, settings.latent, seed), "autoencoder", settings.latent, seed
@@ -101,7 +110,7 @@ def learn_weights(task: Task) -> tuple[Rows, Rows, dict[str, object]]:
     )
     train = view.train.assign(importance=normalised(pre.log_weights(learned["tilt"]), group))
     valid = view.valid.assign(importance=normalised(sample(view.valid).log_weights(learned["tilt"]), group))
-    return train, valid, {"steps": int(learned["step"][0]), "held_out_loss": learned["curve"].tolist()}
+    return train, valid, Weighting(steps=int(learned["step"][0]), held_out_loss=learned["curve"].tolist())
 
 
 def fit(task: Task) -> Fitted:

@@ -1,1 +1,1 @@
-"""The networks, and a fitted model with its folder."""
+"""The networks, in plain PyTorch."""

@@ -1,24 +1,70 @@
-"""The table of Ray stages."""
+"""Which function answers each request. Ray and PyTorch take seconds to load, so each imports only what it needs."""
 
-from collections.abc import Callable
-from functools import partial
+import os
+from typing import Any
 
-from stablerisk.ray_training.ray import runtime, search, tasks, trainer
-from stablerisk.ray_training.stages import contest, explanation, training
-from stablerisk.shared.jobs import Job, Summary
+from stablerisk.shared.jobs import Handlers, Job
+from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.training import (
+    CompareRequest,
+    ContestRequest,
+    ExplainRequest,
+    ScoreRequest,
+    TrainRequest,
+    TuneRequest,
+)
 
-STAGES: dict[str, Callable[[Job], Summary]] = {
-    "train": partial(trainer.run_on_workers, training.run),
-    "tick": partial(trainer.run_on_workers, contest.run),
-    "tune": search.run,
-    "compare": tasks.compare,
-    "score": tasks.score,
+
+def is_embedded() -> bool:
+    return os.environ.get("RAY_ADDRESS") == "local"
+
+
+def _fit_on_workers(job: Job[Any]) -> Result:
+    from stablerisk.ray_training.ray import trainer
+
+    return trainer.run_on_workers(job)
+
+
+def _tune(job: Job[TuneRequest]) -> Result:
+    from stablerisk.ray_training.ray import search
+
+    return search.run(job)
+
+
+def _compare(job: Job[CompareRequest]) -> Result:
+    from stablerisk.ray_training.ray import tasks
+
+    return tasks.compare(job)
+
+
+def _score(job: Job[ScoreRequest]) -> Result:
+    if is_embedded():
+        from stablerisk.ray_training.stages import scoring
+
+        return scoring.run(job)
+    from stablerisk.ray_training.ray import tasks
+
+    return tasks.score(job)
+
+
+def _explain(job: Job[ExplainRequest]) -> Result:
+    from stablerisk.ray_training.stages import explanation
+
+    return explanation.run(job)
+
+
+def warm_up() -> None:
+    """Start Ray and a worker, while Spark is still building what they will need."""
+    from stablerisk.ray_training.ray import trainer
+
+    trainer.warm_up()
+
+
+HANDLERS: Handlers = {
+    TrainRequest: _fit_on_workers,
+    ContestRequest: _fit_on_workers,
+    TuneRequest: _tune,
+    CompareRequest: _compare,
+    ScoreRequest: _score,
+    ExplainRequest: _explain,
 }
-
-
-def run_stage(job: Job) -> Summary:
-    if job.stage == "explain":
-        return explanation.run(job)
-    job.progress("starting Ray")
-    runtime.start()
-    return STAGES[job.stage](job)

@@ -1,18 +1,20 @@
 """Starting Ray, and what each of its tasks may use."""
 
-import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ray
 import torch
+from threadpoolctl import threadpool_limits
 
+from stablerisk.ray_training.ray.dispatch import is_embedded
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.study.model import Study
+from stablerisk.shared.study.model import Ray
 
-
-def is_embedded() -> bool:
-    return os.environ.get("RAY_ADDRESS") == "local"
+# These models are small, so the fits of a search or a grid share a GPU.
+_GPU_A_TASK = 0.25
 
 
 def start() -> None:
@@ -30,27 +32,49 @@ def available(resource: str) -> int:
     return int(ray.cluster_resources().get(resource, 0))
 
 
-def uses_gpus(study: Study) -> bool:
-    return available("GPU") > 0 if study.ray.gpus is None else study.ray.gpus
+def _usable_gpus() -> int:
+    """Ray counts any NVIDIA card. A cluster's driver may have none itself, so there only PyTorch's build can tell."""
+    usable = torch.cuda.is_available() if is_embedded() else torch.backends.cuda.is_built()
+    return available("GPU") if usable else 0
 
 
-def require_gpus(count: int) -> None:
-    """A cluster may grow to fit; a laptop would wait for ever."""
-    if is_embedded() and count > available("GPU"):
-        raise InputError(f"The study asks for {count} GPUs, and this machine has {available('GPU')}.")
+def gpus_for(settings: Ray, neural: bool) -> int:
+    """How many GPUs a fit may spread over. Logistic regression and boosting run on the CPU, so they reserve none."""
+    if not neural or settings.gpus is False:
+        return 0
+    usable = _usable_gpus()
+    if not usable and not settings.gpus:
+        return 0
+    wanted = settings.workers or max(usable, 1)
+    # A cluster may grow to fit; a laptop would wait for ever.
+    if is_embedded() and wanted > usable:
+        raise InputError(f"ray.gpus and ray.workers ask for {wanted} GPUs, and PyTorch can use {usable} here.")
+    return wanted
 
 
-def _task_cpus(study: Study) -> int:
-    wanted = study.ray.cpus_per_worker or 1
-    return min(wanted, available("CPU")) if is_embedded() else wanted
+def task_resources(settings: Ray, neural: bool) -> dict[str, float]:
+    """One fit of a search or a grid, or one shard to score."""
+    cpus = settings.cpus_per_worker or 1
+    uses_gpu = gpus_for(settings.model_copy(update={"workers": None}), neural) > 0
+    return {"CPU": min(cpus, available("CPU")) if is_embedded() else cpus, "GPU": _GPU_A_TASK * uses_gpu}
 
 
-def task_resources(study: Study) -> dict[str, float]:
-    """One fit of a search or a grid. These models are small, so four share a GPU."""
-    require_gpus(int(uses_gpus(study)))
-    return {"CPU": _task_cpus(study), "GPU": 0.25 if uses_gpus(study) else 0}
+def limit_threads(threads: int) -> None:
+    torch.set_num_threads(threads)
+    threadpool_limits(threads)
 
 
-def task_device(study: Study) -> torch.device:
-    torch.set_num_threads(_task_cpus(study))
-    return torch.device("cuda" if ray.get_gpu_ids() else "cpu")
+def task_device(resources: dict[str, float]) -> torch.device:
+    """Also keeps the task to the cores that it reserved."""
+    limit_threads(int(resources["CPU"]))
+    return torch.device("cuda" if resources["GPU"] else "cpu")
+
+
+@contextmanager
+def input_errors_unwrapped() -> Iterator[None]:
+    try:
+        yield
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, InputError):
+            raise error.cause from None
+        raise

@@ -3,28 +3,30 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
 import ray.train
-import torch
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _setup_torch_process_group, _TorchBackend
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from threadpoolctl import threadpool_limits
+from upath import UPath
 
 from stablerisk.ray_training.fitting.group import Group, TorchGroup
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.store import FileCheckpoint
 from stablerisk.ray_training.ray import runtime
+from stablerisk.ray_training.ray.dispatch import is_embedded
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.jobs import Job, Summary
+from stablerisk.shared.jobs import Answer, Job
+from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.training import ContestRequest, TrainRequest
 from stablerisk.shared.storage.files import read_json, remove, write_json
+from stablerisk.shared.study.model import Ray
 
-Work = Callable[[Job, Context], Summary | None]
+_MOST_THREADS = 8
 
 
 class _FileRendezvous(_TorchBackend):
@@ -57,42 +59,61 @@ class _EmbeddedTrainer(TorchTrainer):
         return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback | DatasetsCallback)]
 
 
-def _on_worker(config: dict[str, Any]) -> None:
-    job, device = config["job"], get_device()
+@dataclass(frozen=True)
+class _Assignment:
+    job: Job[TrainRequest | ContestRequest]
+    threads: int
+    answer: UPath
+
+
+def _on_worker(config: dict[str, _Assignment]) -> None:
+    from stablerisk.ray_training.stages.local import ON_WORKERS
+
+    assignment = config["assignment"]
+    device = get_device()
     group = TorchGroup(device) if ray.train.get_context().get_world_size() > 1 else Group()
-    torch.set_num_threads(config["threads"])
-    threadpool_limits(config["threads"])
+    runtime.limit_threads(assignment.threads)
     os.umask(0o077)
-    job = replace(job, progress=lambda *_: None) if group.rank else job
+    job = replace(assignment.job, progress=lambda *_: None) if group.rank else assignment.job
+    context = Context(group=group, device=device, checkpoint=FileCheckpoint(job.out / "checkpoints"))
     try:
-        answer = {"summary": config["work"](job, Context(0, group, device, FileCheckpoint(job.out / "checkpoints")))}
+        result = ON_WORKERS[type(job.request)](job, context)
+        answer: Answer = {"result": result and result.model_dump(mode="json")}
     except InputError as error:
         # Every worker reaches the same verdict, and Ray would retry a raised one.
         answer = {"input_error": str(error)}
     if group.rank == 0:
-        write_json(config["answer"], answer)
+        write_json(assignment.answer, answer)
 
 
-def _scaling(job: Job) -> tuple[ray.train.ScalingConfig, int]:
-    settings, gpus, cpus = job.study.ray, runtime.uses_gpus(job.study), runtime.available("CPU")
-    workers = settings.workers or (max(runtime.available("GPU"), 1) if gpus else 1)
-    runtime.require_gpus(workers if gpus else 0)
-    if runtime.is_embedded():
-        threads = min(settings.cpus_per_worker or 8, max(cpus // workers, 1))
-        reserved = min(threads, int(100 * cpus / workers) / 100)
-    else:
-        reserved = threads = settings.cpus_per_worker or 1
-    resources = {"CPU": reserved, **({"GPU": 1} if gpus else {})}
-    return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpus, resources_per_worker=resources), threads
+def _scaling(settings: Ray, neural: bool) -> tuple[ray.train.ScalingConfig, int]:
+    """With the threads that each worker may use."""
+    gpus = runtime.gpus_for(settings, neural)
+    workers = gpus or settings.workers or 1
+    threads = settings.cpus_per_worker or 1
+    reserved: float = threads
+    if is_embedded():
+        cores = runtime.available("CPU")
+        threads = min(settings.cpus_per_worker or _MOST_THREADS, max(cores // workers, 1))
+        reserved = min(threads, int(100 * cores / workers) / 100)
+    resources = {"CPU": reserved, "GPU": 1} if gpus else {"CPU": reserved}
+    return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0, resources_per_worker=resources), threads
 
 
-def run_on_workers(work: Work, job: Job) -> Summary:
-    scaling, threads = _scaling(job)
-    embedded, name = runtime.is_embedded(), f"ray-{uuid.uuid4().hex[:8]}"
-    trainer = (_EmbeddedTrainer if embedded else TorchTrainer)(
+def warm_up() -> None:
+    runtime.start()
+
+
+def run_on_workers(job: Job[TrainRequest | ContestRequest]) -> Result:
+    job.progress("starting Ray")
+    runtime.start()
+    scaling, threads = _scaling(job.ray, job.request.fit.train.neural)
+    name = f"ray-{uuid.uuid4().hex[:8]}"
+    assignment = _Assignment(job, threads, job.out / name / "answer.json")
+    trainer = (_EmbeddedTrainer if is_embedded() else TorchTrainer)(
         _on_worker,
-        train_loop_config={"work": work, "job": job, "threads": threads, "answer": job.out / name / "answer.json"},
-        torch_config=_LoopbackConfig() if embedded else TorchConfig(),
+        train_loop_config={"assignment": assignment},
+        torch_config=_LoopbackConfig() if is_embedded() else TorchConfig(),
         scaling_config=scaling,
         # A restarted worker, like a restarted driver, goes on from the loop's own checkpoints.
         run_config=ray.train.RunConfig(name, str(job.out), failure_config=ray.train.FailureConfig(max_failures=2)),
@@ -100,9 +121,9 @@ def run_on_workers(work: Work, job: Job) -> Summary:
     job.progress("starting the workers")
     try:
         trainer.fit()
-        answer = read_json(job.out / name / "answer.json")
+        answer = read_json(assignment.answer)
     finally:
         remove(job.out / name)
     if "input_error" in answer:
         raise InputError(answer["input_error"])
-    return dict(answer["summary"])
+    return job.request.result_type.model_validate(answer["result"])

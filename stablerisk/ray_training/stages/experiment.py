@@ -1,8 +1,8 @@
-"""From a study and its rows to a fitted model and its predictions: the steps that every Ray stage shares."""
+"""From a request's `Fit` to a fitted model and its predictions: the steps that the fitting stages share."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -12,68 +12,144 @@ from upath import UPath
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.evaluation import performance
+from stablerisk.ray_training.fitting import censoring
+from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.recalibration import recalibrate, recent_rows
+from stablerisk.ray_training.fitting.paired import labelled
+from stablerisk.ray_training.fitting.recalibration import recalibrate
 from stablerisk.ray_training.fitting.store import Cache
 from stablerisk.ray_training.fitting.task import Fitted, Pretraining, Task, for_fitting
 from stablerisk.ray_training.methods import METHODS
-from stablerisk.ray_training.models.model import Model
+from stablerisk.ray_training.model import Model
+from stablerisk.ray_training.stages.input_checks import require_attributes, require_inputs
 from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.days import day_number
+from stablerisk.shared.stages.training import Fit, Member, PretrainingCohort, Procedure
 from stablerisk.shared.storage import tables
-from stablerisk.shared.study.model import FITTING_BELOW, TRAIN_BELOW, Study
+from stablerisk.shared.study.model import FITTING_BELOW, TRAIN_BELOW
 
 _STOPPING_SHARE = 0.15
+_LEAST_OLDER_SHARE = 0.2
 
 
-def in_fold(rows: Rows, fold: int | None) -> Rows:
+def _in_fold(table: pd.DataFrame, fold: int | None) -> pd.DataFrame:
     """The fold is the test split; a fifth of the others stops the training."""
     if fold is None:
-        return rows
-    return rows.assign(
-        split=np.select([rows["fold"] == fold, rows["draw"] < FITTING_BELOW], ["test_pre", "train"], "valid").astype(
-            object
+        return table
+    split = np.select([table.fold == fold, table.split_hash < FITTING_BELOW], ["test_pre", "train"], "valid")
+    return table.assign(split=split.astype(object))
+
+
+def _crosswalk(fit: Fit) -> Crosswalk | None:
+    return Crosswalk(fit.crosswalk.date, fit.crosswalk.moves) if fit.crosswalk else None
+
+
+def _weighted_for_leaving(rows: Rows, fit: Fit, shared_dates: bool, group: Group) -> Rows:
+    leaving = censoring.fit_leaving_model(rows, fit.features, _crosswalk(fit), shared_dates, group)
+    return censoring.reweighted(rows, leaving, shared_dates, group) if leaving else rows
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One worker's rows of a fit's cohort."""
+
+    fit: Fit
+    rows: Rows
+    workspace: UPath
+    context: Context
+    fold: int | None = None
+    censoring_modelled: bool = False
+
+    @classmethod
+    def load(cls, fit: Fit, workspace: UPath, context: Context, fold: int | None = None) -> "Experiment":
+        group = context.group
+        rows = load_rows(workspace, fit.cohort, group.rank, group.size)
+        rows = replace(rows, table=_in_fold(rows.table, fold))
+        require_inputs(rows, fit.features, group)
+        require_attributes(rows, "train.only", fit.train.only, group)
+        weighted = _weighted_for_leaving(rows, fit, fit.shared_dates, group)
+        return cls(fit, weighted, workspace, context, fold, censoring_modelled=weighted is not rows)
+
+    def _pretraining(self, other: PretrainingCohort, before: int | None) -> Pretraining:
+        """The other study's rows, less every subject that this one tests or stops on."""
+        group = self.context.group
+        rows = load_rows(self.workspace, other.cohort, group.rank, group.size)
+        rows = for_fitting(_weighted_for_leaving(rows, self.fit, other.shared_dates, group))
+        columns = ["subject_id", "split", "fold", "split_hash", "held_out"]
+        ours = _in_fold(tables.read_frame(self.workspace / self.fit.cohort.folder / "cohort", columns), self.fold)
+        judged = ours.subject_id[ours.split.isin(["valid", *performance.TEST_SPLITS]) | ours.held_out]
+        barred = rows.table.subject_id.isin(judged)
+        if self.fit.design == "landmark" and self.fold is None:
+            # A testing subject who is not eligible yet may be by a later retraining run.
+            barred |= rows.table.subject_hash >= TRAIN_BELOW
+        if before is not None:
+            barred |= rows.table.day >= before
+        # The hash's low digits, since its high ones have just decided who is barred.
+        stops = rows["split_hash"] * 1000 % 1 < _STOPPING_SHARE
+        return Pretraining(rows.where(~barred & ~stops), rows.where(~barred & stops), other.horizon_days)
+
+    def task(self, progress: Callable[..., None] = lambda *_: None, before: int | None = None) -> Task:
+        """With `before`, it has no label of that day or a later one."""
+        fit = self.fit
+        rows = self.rows
+        if before is not None:
+            rows = rows.where((rows["day"] < before) | rows.table.fit_weight.isna())
+        identity = fit.cohort.model_dump(), fit.features.code_length, fit.train.only, self.fold, before
+        return Task.from_rows(
+            rows,
+            features=fit.features,
+            settings=fit.train,
+            horizon_days=fit.horizon_days,
+            lookback_days=fit.lookback_days,
+            context=replace(self.context, seed=fit.train.seed or 0),
+            crosswalk=_crosswalk(fit),
+            pretraining=self._pretraining(fit.pretraining, before) if fit.pretraining else None,
+            cache=Cache(self.workspace / "adaptation", *identity),
+            progress=progress,
         )
-    )
+
+    def first_judged_day(self, judged_from: date | None) -> int | None:
+        """The day before which a challenger learns, or None if too little of what there is to learn from is older."""
+        if judged_from is None:
+            return None
+        day = day_number(judged_from)
+        rows = for_fitting(self.rows)
+        events = rows.table[(rows["label"] == 1) & rows.table.split.isin(["train", "valid"])]
+        older = events[events.day < day]
+        counts = [len(events), len(older), (older.split == "train").sum(), (older.split == "valid").sum()]
+        every, earlier, to_fit_on, to_stop_on = self.context.group.sum(counts)
+        return day if earlier >= _LEAST_OLDER_SHARE * every and to_fit_on and to_stop_on else None
+
+    def procedure(self, fitted: Fitted) -> Procedure:
+        vocabulary = fitted.model.vocabulary
+        in_loss = fitted.train.loss_weights(self.fit.train.survival) > 0
+        return Procedure(
+            method=self.fit.train.method,
+            members=[
+                Member(backbone=learner.settings.backbone, share=share, rows_left_out=learner.rows_left_out)
+                for learner, share in fitted.model.members
+            ],
+            training_rows=int(self.context.group.sum(in_loss.sum())),
+            vocabulary_size=len(vocabulary.tokens) - 1,
+            censoring_modelled=self.censoring_modelled,
+            pretrained=fitted.pretrained,
+            auto=fitted.auto,
+            weighting=fitted.weighting,
+            crosswalk=vocabulary.crosswalk.moves if vocabulary.crosswalk else None,
+            recalibration=fitted.recalibration,
+        )
+
+    def published(self, model: Model, version: str, seed: int, simulated: bool) -> Model:
+        """With what serving and readers need to know of how it was made."""
+        return replace(
+            model, about={"version": version, "design": self.fit.design, "seed": seed, "simulated": simulated}
+        )
 
 
-def _pretraining(study: Study, inputs: dict[str, Any], context: Context, fold: int | None) -> Pretraining:
-    """The other study's rows, less every subject that this one tests or stops on."""
-    other = inputs["pretrain"]
-    rows = for_fitting(load_rows(other, context.group.rank, context.group.size))
-    ours = tables.read_frame(UPath(inputs["cohort"]) / "cohort", ["subject_id", "split", "fold", "draw", "held_out"])
-    ours = in_fold(Rows(rows.histories, ours), fold).table
-    barred = rows.table.subject_id.isin(
-        ours.subject_id[ours.split.isin(["valid", "test_pre", "test_post"]) | ours.held_out]
-    )
-    if study.cohort.design.kind == "landmark" and fold is None:
-        # A testing subject who is not eligible yet may be by a later tick.
-        barred |= rows.table.subject_draw >= TRAIN_BELOW
-    # The draw's low digits, since its high ones have just decided who is barred.
-    stops = rows["draw"] * 1000 % 1 < _STOPPING_SHARE
-    return Pretraining(rows.where(~barred & ~stops), rows.where(~barred & stops), other["horizon_days"])
-
-
-def make_task(
-    study: Study,
-    rows: Rows,
-    inputs: dict[str, Any],
-    context: Context,
-    progress: Callable[..., None] = lambda *_: None,
-    fold: int | None = None,
-) -> Task:
-    folder = UPath(inputs["cache"]) if "cache" in inputs else None
-    return Task.from_rows(
-        rows,
-        features=study.features,
-        settings=study.train,
-        horizon_days=study.cohort.horizon_days,
-        lookback_days=study.lookback_days,
-        context=replace(context, seed=study.training_seed),
-        crosswalk=Crosswalk.from_json(inputs["crosswalk"]) if "crosswalk" in inputs else None,
-        pretraining=_pretraining(study, inputs, context, fold) if "pretrain" in inputs else None,
-        cache=Cache(folder, UPath(inputs["cohort"]).name, study.train.only, fold),
-        progress=progress,
-    )
+def unseen_rows(task: Task, fitted: Fitted) -> Rows:
+    """The labelled fitting rows that the model's loss never saw."""
+    adapt_in_loss = task.group.sum((fitted.train["split"] == "adapt").sum())
+    return labelled(task.valid + task.held_out if adapt_in_loss else task.valid + task.held_out + task.adapt)
 
 
 def fit_model(task: Task) -> Fitted:
@@ -81,10 +157,12 @@ def fit_model(task: Task) -> Fitted:
     fitted = METHODS[settings.method](task)
     # A model taken as it is from another design has that design's base rate until it is recalibrated.
     borrowed = settings.pretrain is not None and not settings.pretrain.finetune
-    how = "slope" if borrowed and settings.recalibrate == "none" else settings.recalibrate
-    if how == "none":
+    wanted = "slope" if borrowed and settings.recalibrate == "none" else settings.recalibrate
+    if wanted == "none":
         return fitted
-    return replace(fitted, model=recalibrate(task, fitted.model, recent_rows(task, fitted), slope=how == "slope"))
+    unseen = unseen_rows(task, fitted) if wanted == "slope" else None
+    model, how = recalibrate(fitted.model, labelled(task.all_rows), task.group, unseen)
+    return replace(fitted, model=model, recalibration=how)
 
 
 def predictions(model: Model, rows: Rows) -> pd.DataFrame:
@@ -96,7 +174,9 @@ def predictions(model: Model, rows: Rows) -> pd.DataFrame:
     return table
 
 
-def is_balanced(study: Study) -> bool:
-    design = study.cohort.design
-    matched = getattr(design, "match", None) == "propensity" and not study.train.survival
-    return matched or getattr(design, "controls", None) == 1
+def gathered(table: pd.DataFrame, group: Group) -> pd.DataFrame | None:
+    """On the first worker: every worker's rows without their ids, in an order that no sharding changes."""
+    shards = group.gather_on_first(table.drop(columns=["subject_id", "subject", "importance", "fit_days", "fold"]))
+    if group.rank:
+        return None
+    return pd.concat(shards).sort_values(["split_hash", "subject_hash", "day"], ignore_index=True)

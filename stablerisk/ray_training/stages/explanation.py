@@ -1,7 +1,5 @@
 """The explain stage: risk and protective factors over the cohort, and one subject's codes visit by visit."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -9,60 +7,92 @@ from scipy.special import expit
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.evaluation import attribution
-from stablerisk.ray_training.models.model import Model, load_model
+from stablerisk.ray_training.evaluation.performance import TEST_SPLITS
+from stablerisk.ray_training.model import Model
+from stablerisk.ray_training.model_folder import load_model
 from stablerisk.shared.codes.features import describe_feature
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.jobs import Job, Summary
+from stablerisk.shared.jobs import Job
+from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
+from stablerisk.shared.stages.training import Contribution, ExplainRequest, ExplainResult, Factor, SubjectExplanation
 
-# The paper leaves out codes seen in fewer than 10 patients; reports hide counts up to 10.
-FEWEST_PATIENTS = 11
-_MOST_ROWS = {True: 200_000, False: 4000}
+_MOST_ROWS_IF_EXACT = 200_000
+# Taking each code away costs a pass of the model.
+_MOST_ROWS_OTHERWISE = 4000
 
 
-def factors(model: Model, rows: Rows) -> list[dict[str, Any]]:
-    """Each code's contribution, averaged over a patient's visits and then over patients: of all, of women, of men."""
-    latest = rows.where(~rows.table.duplicated("subject_id", keep="last"))
-    sample = latest.where(np.arange(len(latest)) % -(-len(latest) // _MOST_ROWS[attribution.is_exact(model)]) == 0)
+def _latest_of_each(rows: Rows) -> Rows:
+    return rows.where(rows.table.index.isin(rows.table.groupby("subject_id").day.idxmax()))
+
+
+def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
+    """Each code's contribution to a patient who has it, averaged over all such patients, over women and over men."""
+    latest = _latest_of_each(rows)
+    most = _MOST_ROWS_IF_EXACT if attribution.is_exact(model) else _MOST_ROWS_OTHERWISE
+    sample = latest.where(np.arange(len(latest)) % -(-len(latest) // most) == 0)
     found = attribution.by_patient(model, model.vocabulary.encode(sample))
-    found = found[found.token > 0].assign(sex=lambda table: sample["sex"][table.row])
-    tables = []
-    for name, part in (("all", found), ("F", found[found.sex == "F"]), ("M", found[found.sex == "M"])):
-        table = part.groupby("token").contribution.agg(importance="mean", patients="size").reset_index()
-        tables.append(
-            table[table.patients >= FEWEST_PATIENTS].sort_values("importance", ascending=False).assign(group=name)
+    if per_visit:
+        found["contribution"] /= found.visits
+    sex = sample["sex"][found.row]
+    groups = {"all": found, "F": found[sex == "F"], "M": found[sex == "M"]}
+    tables = {
+        name: entries.groupby("token").contribution.agg(importance="mean", patients="size")
+        for name, entries in groups.items()
+    }
+    patients = pd.DataFrame({name: table.patients for name, table in tables.items()}).fillna(0)
+    # The sexes' figures, taken from the whole, would show those of the other patients.
+    by_sex_is_safe = {
+        token: not is_small(row.F, row.M, row["all"] - row.F - row.M) for token, row in patients.iterrows()
+    }
+    return [
+        Factor(
+            feature=model.vocabulary.tokens[token],
+            description=describe_feature(model.vocabulary.tokens[token]),
+            group=name,  # type: ignore[arg-type]
+            importance=importance,
+            patients=count,
         )
-    ranked = pd.concat(tables)
-    # A sex's figure goes if, taken from the whole, it would show that of a few other patients.
-    rest = ranked.token.map(tables[0].set_index("token").patients) - ranked.patients
-    ranked = ranked[~rest.between(1, FEWEST_PATIENTS - 1)].copy()
-    ranked["feature"] = np.array(model.vocabulary.tokens)[ranked.token]
-    return list(
-        ranked.drop(columns="token").assign(description=ranked.feature.map(describe_feature)).to_dict("records")
-    )
+        for name, table in tables.items()
+        for token, importance, count in table.sort_values("importance", ascending=False).itertuples()
+        if count >= FEWEST_PEOPLE and (name == "all" or by_sex_is_safe[token])
+    ]
 
 
-def one_subject(model: Model, rows: Rows) -> dict[str, Any]:
-    """For the last of the rows given, which are one subject's."""
-    examples = model.vocabulary.encode(rows).take(slice(-1, None))
-    entries = attribution.by_entry(model, examples)
-    names = [model.vocabulary.tokens[token] for token in entries.token]
-    lines = pd.DataFrame({"feature": names, "description": map(describe_feature, names)})
-    lines = lines.assign(
-        days_before=examples.day[0] - examples.visits.days[entries.visit], contribution=entries.contribution
-    )
-    return {"probability": float(expit(model.logits_of(examples))[0]), "entries": lines.to_dict("records")}
+def one_row(model: Model, row: Rows) -> SubjectExplanation:
+    examples = model.vocabulary.encode(row)
+    entries = [
+        Contribution(
+            feature=model.vocabulary.tokens[entry.token],
+            description=describe_feature(model.vocabulary.tokens[entry.token]),
+            days_before=int(examples.day[0] - examples.visits.days[entry.visit]),
+            contribution=entry.contribution,
+        )
+        for entry in attribution.by_entry(model, examples).itertuples()
+    ]
+    return SubjectExplanation(probability=expit(model.logits_of(examples))[0], entries=entries)
 
 
-def run(job: Job) -> Summary:
-    job.progress("attributing")
-    model, rows = load_model(job.args["model"]), load_rows(job.args)
-    summary = {"exact": attribution.is_exact(model), "factors": factors(model, rows)}
-    if job.args["subject"] is not None:
-        theirs = rows.where(rows["subject_id"] == job.args["subject"])
+def _row_to_show(model: Model, rows: Rows, request: ExplainRequest) -> Rows | None:
+    if request.subject is not None:
+        theirs = rows.where(rows["subject_id"] == request.subject)
         if not len(theirs):
             raise InputError("The subject asked for has no row in any split of the cohort.")
-        summary["subject"] = one_subject(model, theirs)
-    elif job.args["example_case"]:
-        tested = rows.where((rows["label"] == 1) & rows.table.split.str.startswith("test"))
-        summary["subject"] = one_subject(model, tested.where(np.arange(len(tested)) == model.logits(tested).argmax()))
-    return summary
+        return _latest_of_each(theirs)
+    cases = rows.where((rows["label"] == 1) & rows.table.split.isin(TEST_SPLITS))
+    if request.example_case and len(cases):
+        return cases.where(np.arange(len(cases)) == model.logits(cases).argmax())
+    return None
+
+
+def run(job: Job[ExplainRequest]) -> ExplainResult:
+    request = job.request
+    job.progress("attributing")
+    model = load_model(job.workspace / request.model)
+    rows = load_rows(job.workspace, request.cohort)
+    row = _row_to_show(model, rows, request)
+    return ExplainResult(
+        exact=attribution.is_exact(model),
+        contribution=request.contribution,
+        factors=factors(model, rows, per_visit=request.contribution == "mean"),
+        subject=None if row is None else one_row(model, row),
+    )

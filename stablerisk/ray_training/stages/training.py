@@ -6,78 +6,80 @@ import pandas as pd
 from scipy.special import expit
 
 from stablerisk.ray_training.data import prediction_table
-from stablerisk.ray_training.data.histories import Rows
-from stablerisk.ray_training.data.loading import load_rows
-from stablerisk.ray_training.evaluation import description, performance
+from stablerisk.ray_training.evaluation import breakdowns, description, performance
+from stablerisk.ray_training.evaluation.breakdowns import BASELINE
+from stablerisk.ray_training.evaluation.performance import TEST_SPLITS, Judge
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.task import Fitted, Task, attribute
-from stablerisk.ray_training.models.model import Model
-from stablerisk.ray_training.stages import experiment
-from stablerisk.shared.errors import InputError
-from stablerisk.shared.jobs import Job, Summary
-from stablerisk.shared.storage import tables
-from stablerisk.shared.study.model import Study
+from stablerisk.ray_training.fitting.task import Fitted, Task
+from stablerisk.ray_training.model import Model
+from stablerisk.ray_training.model_folder import save_model
+from stablerisk.ray_training.stages.experiment import Experiment, fit_model, gathered, predictions
+from stablerisk.ray_training.stages.input_checks import require_attributes
+from stablerisk.shared.jobs import Job
+from stablerisk.shared.stages.evaluation import TestDetails
+from stablerisk.shared.stages.training import TrainRequest, TrainResult
 
 
-def labelled_model(model: Model, job: Job) -> Model:
-    """With what serving and readers need to know of how it was made."""
-    study = job.study
-    about = {"version": job.out.name, "study": study.name, "design": study.cohort.design.kind, "seed": study.seed}
-    return replace(model, about=about | {"simulated": job.args["simulated"]})
-
-
-def _rivals(task: Task, fitted: Fitted) -> dict[str, Model]:
+def _baselines(task: Task, fitted: Fitted) -> dict[str, Model]:
     """The same backbone without any adaptation, and the two plain models that a deep one has to beat."""
-    settings = task.settings
     plain = task.fit("none", task.train, task.valid).model
-    rivals = {} if plain is fitted.model else {f"{settings.backbone}, no adaptation": plain}
-    return rivals | replace(task, pretraining=None).fit_tabular("plain", task.train, task.valid)
+    unadapted = {} if plain is fitted.model else {f"{task.settings.backbone}, no adaptation": plain}
+    return unadapted | replace(task, pretraining=None).fit_tabular("plain", task.train, task.valid)
 
 
-def _require_known_attributes(study: Study, rows: Rows, context: Context) -> None:
-    for name in sorted({*study.evaluate.by, *study.train.only} - {"sex", "age_band"}):
-        if not context.group.sum((attribute(rows.table, name) != "unknown").sum()):
-            raise InputError(f"No subject of the cohort has the attribute '{name}', which the study groups by.")
+def _tests(table: pd.DataFrame, request: TrainRequest, judge: Judge) -> dict[str, TestDetails]:
+    columns = [column for column in table if column.startswith(BASELINE)]
+    thresholds = {column: performance.threshold_of(table, request.fit.balanced, column) for column in columns}
+    splits = {split: performance.judgeable(table[table.split == split]) for split in TEST_SPLITS}
+    return {
+        split: breakdowns.details(rows, request.evaluate.by, judge, thresholds)
+        for split, rows in splits.items()
+        if performance.has_both_classes(rows)
+    }
 
 
-def run(job: Job, context: Context) -> Summary | None:
-    study, group = job.study, context.group
-    job.progress("loading tensors")
-    rows = load_rows(job.args, group.rank, group.size)
-    _require_known_attributes(study, rows, context)
-    task = experiment.make_task(study, rows, job.args, context, job.progress)
-    fitted = experiment.fit_model(task)
-    rivals = _rivals(task, fitted) if study.train.baselines else {}
+def run(job: Job[TrainRequest], context: Context) -> TrainResult | None:
+    """The first worker returns the result."""
+    request = job.request
+    fit = request.fit
+    group = context.group
+    job.progress("loading histories")
+    experiment = Experiment.load(fit, job.workspace, context)
+    rows = experiment.rows
+    require_attributes(rows, "evaluate.by", request.evaluate.by, group)
+    task = experiment.task(job.progress)
+    fitted = fit_model(task)
+    baselines = _baselines(task, fitted) if request.baselines else {}
 
     job.progress("scoring")
-    table = experiment.predictions(fitted.model, rows)
-    parts = group.gather(tables.new_part_folder(job.out / "predictions"))[0]
-    prediction_table.write_part(parts, group.rank, table, job.out.name)
-    is_tested = table.split.isin(["test_pre", "test_post"])
-    for name, rival in rivals.items():
-        table.loc[is_tested, f"rival:{name}"] = expit(rival.logits(rows.where(is_tested)))
-    summary: Summary = {"statistics": description.split_statistics(rows, fitted.model, group), **fitted.notes}
-    if study.shift:
-        summary["code_shift"] = description.code_shift(task.shift, fitted, rows)
-    shards = group.gather_on_first(table.drop(columns=["subject_id", "subject", "importance", "fit_days", "fold"]))
-    if group.rank:
+    own = predictions(fitted.model, rows)
+    written = group.gather(prediction_table.write_part(job.out, own, job.out.name))
+    is_judged = own.split.isin(["valid", *TEST_SPLITS])
+    for name, baseline in baselines.items():
+        own.loc[is_judged, BASELINE + name] = expit(baseline.logits(rows.where(is_judged)))
+    procedure = experiment.procedure(fitted)
+    statistics = description.split_statistics(rows, fitted.model, group)
+    code_shift = description.code_shift(task.shift, fitted.train, rows) if fit.has_shift else None
+    table = gathered(own, group)
+    if table is None:
         return None
 
     job.progress("evaluating")
-    table, replicates = (
-        pd.concat(shards).sort_values(["draw", "day", "label"], ignore_index=True),
-        study.evaluate.bootstrap,
+    save_model(experiment.published(fitted.model, job.out.name, request.seed, request.simulated), job.out / "model")
+    prediction_table.commit(job.out, written)
+    threshold = performance.threshold_of(table, fit.balanced)
+    judge = Judge(threshold, request.evaluate.bootstrap, request.seed, fit.shared_dates)
+    tests = _tests(table, request, judge)
+    tested = performance.judgeable(table[table.split.isin(TEST_SPLITS)])
+    return TrainResult(
+        procedure=procedure,
+        metrics=judge.split_metrics(table, fit.horizon_days),
+        threshold=threshold,
+        tests=tests,
+        by_month=breakdowns.by_month(tested, judge),
+        statistics=statistics,
+        outcome_drift=judge.outcome_drift(tested) if len(tests) == len(TEST_SPLITS) else None,
+        code_shift=code_shift,
+        workers=group.size,
+        device=context.device.type,
     )
-    threshold = performance.threshold_of(table, experiment.is_balanced(study))
-    labelled_model(fitted.model, job).save(job.out / "model")
-    prediction_table.commit(job.out / "predictions", parts)
-    crosswalk = fitted.model.vocabulary.crosswalk
-    return summary | {
-        "metrics": performance.split_metrics(table, threshold, study.cohort.horizon_days, replicates, study.seed),
-        "threshold": threshold,
-        "vocabulary_size": len(fitted.model.vocabulary.tokens) - 1,
-        "crosswalk": crosswalk.moves if crosswalk else None,
-        "workers": group.size,
-        "device": context.device.type,
-        **performance.details(table, threshold, study.evaluate.by, replicates, study.seed),
-    }

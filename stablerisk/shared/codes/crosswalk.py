@@ -15,11 +15,11 @@ from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.sources.headers import read_header
 from stablerisk.shared.sources.layouts import Layout
+from stablerisk.shared.stages.drift import Move
 from stablerisk.shared.storage.spreadsheets import from_cell, to_csv
 from stablerisk.shared.study.settings import Kind
 
 _NEEDED = ("kind", "system", "code", "predecessor", "share")
-_COLUMNS = [*_NEEDED, "evidence", "description", "predecessor_description"]
 
 
 def _features(predecessor: str, length: int | None) -> tuple[str, ...]:
@@ -35,21 +35,21 @@ def _features(predecessor: str, length: int | None) -> tuple[str, ...]:
     )
 
 
+def _moves(row: dict[str, Any], code_length: int | None, known: Container[str]) -> list[Move]:
+    written = row["predecessor"]
+    names = (written,) if written in known else _features(written, code_length)
+    given = {name: row[name] for name in Move.model_fields if pd.notna(row.get(name))}
+    return [Move(**given | {"predecessor": name, "share": row["share"] / len(names)}) for name in names]
+
+
 @dataclass(frozen=True)
 class Crosswalk:
     date: datetime.date
-    moves: list[dict[str, Any]]
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Crosswalk":
-        return cls(datetime.date.fromisoformat(str(content["date"])), content["moves"])
+    moves: list[Move]
 
     @property
     def day(self) -> int:
         return day_number(self.date)
-
-    def as_json(self) -> dict[str, Any]:
-        return {"date": self.date.isoformat(), "moves": self.moves}
 
     @classmethod
     def from_csv(
@@ -66,6 +66,7 @@ class Crosswalk:
         table["system"] = list(map(stored_system, table.kind, table.system))
         table["code"] = table.code.mask(table.system.isin(STANDARD_SYSTEMS), table.code.map(bare))
         table["share"] = pd.to_numeric(table.share.str.replace(",", "."), errors="coerce")
+        table["evidence"] = pd.to_numeric(table.get("evidence", ""), errors="coerce")
         if (table[list(_NEEDED[:4])] == "").any(axis=None):
             raise InputError(f"{path.name} has a row without its kind, system, code or predecessor.")
         if not table.share.between(0, 1).all() or (table.groupby(list(_NEEDED[:3])).share.sum() > 1.001).any():
@@ -74,20 +75,13 @@ class Crosswalk:
             )
         if not table.kind.isin(get_args(Kind)).all():
             raise InputError(f"In {path.name}, each kind must be one of {', '.join(get_args(Kind))}.")
-        moves = []
-        for move in table.to_dict("records"):
-            written = move["predecessor"]
-            names = (written,) if written in known else _features(written, code_length)
-            moves += [move | {"predecessor": name, "share": move["share"] / len(names)} for name in names]
-        return cls(day, moves)
+        return cls(day, [move for row in table.to_dict("records") for move in _moves(row, code_length, known)])
 
     def as_csv(self) -> bytes:
-        return to_csv(pd.DataFrame(self.moves, columns=_COLUMNS))
+        return to_csv(pd.DataFrame([move.model_dump() for move in self.moves], columns=list(Move.model_fields)))
 
     def by_code(self) -> dict[tuple[str, str, str], list[tuple[str, float]]]:
         found: dict[tuple[str, str, str], list[tuple[str, float]]] = {}
         for move in self.moves:
-            found.setdefault((move["kind"], move["system"], move["code"]), []).append(
-                (move["predecessor"], move["share"])
-            )
+            found.setdefault((move.kind, move.system, move.code), []).append((move.predecessor, move.share))
         return found

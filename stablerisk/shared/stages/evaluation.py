@@ -109,7 +109,7 @@ class CodeShift(Result):
 
     features: list[str]
     descriptions: list[str]
-    # By `train`, `weighted`, `held_out` and `test_post`; the gap closed by the last two.
+    # By `train`, `weighted`, `held_out` and `test_post`. A share that rests on a few people is 0.
     shares: dict[str, list[float]]
     gap_closed: dict[str, float]
     effective_share: float

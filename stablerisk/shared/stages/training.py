@@ -25,6 +25,7 @@ Challenger = Literal["recalibrated", "retrained"]
 class PretrainingCohort(Input):
     cohort: CohortTables
     horizon_days: int
+    shared_dates: bool
 
 
 class Fit(Input):
@@ -177,7 +178,6 @@ class ContestRequest(Request[ContestResult]):
     in_service: str | None
     in_service_edits: str | None
     metric: Literal["brier", "auroc", "auprc", "log_loss"]
-    bootstrap: int
     seed: int
     simulated: bool
     # Each line of models owns its folders, so that pruning one leaves the others whole.
@@ -225,6 +225,7 @@ class CellResult(Result):
     metrics: dict[str, Metrics]
     # `test_post` if the cohort has one, else `test_pre`. `groups` are of this split.
     tested_split: str
+    too_few_people: bool
     groups: dict[str, list[GroupMetrics]]
     statistics: dict[str, SplitStatistics]
     procedure: Procedure

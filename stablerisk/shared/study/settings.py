@@ -13,6 +13,7 @@ Backbone = Literal[
 ]
 Method = Literal["none", "reweight", "dg", "adadiag", "post_only", "pooled", "finetune", "balance", "crosswalk", "auto"]
 TABULAR: tuple[Backbone, ...] = ("logistic", "boosting")
+SURVIVAL_ONLY: tuple[Backbone, ...] = ("deephit",)
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ class Train(Settings):
 
     @property
     def survival(self) -> bool:
-        return self.head == "survival" or self.backbone == "deephit"
+        return self.head == "survival" or self.backbone in SURVIVAL_ONLY
 
     @property
     def neural(self) -> bool:

@@ -11,9 +11,12 @@ from stablerisk.shared.study.settings import Train
 
 class Learner(ABC):
     file_suffix = ".safetensors"
+    # Of the last fit's training rows.
+    rows_left_out = 0
 
     def __init__(self, shape: Shape, settings: Train) -> None:
-        self.shape, self.settings = shape, settings
+        self.shape = shape
+        self.settings = settings
 
     @abstractmethod
     def fit(self, train: Examples, valid: Examples, context: Context) -> None:

@@ -1,5 +1,7 @@
 """Gradient boosting by LightGBM, on the same counts as logistic regression."""
 
+import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.learners.base import Learner
 from stablerisk.ray_training.fitting.learners.tabular import design_matrix
 from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.study.settings import Train
 
 # Trees are grown on one worker. Past this many rows of a class, it gets every k-th of them, weighted by k.
@@ -19,7 +22,6 @@ _PARAMETERS = {
     "objective": "binary",
     "learning_rate": 0.06,
     "num_leaves": 8,
-    "min_data_in_leaf": 20,
     "feature_fraction_bynode": 0.5,
     "lambda_l2": 10,
     "max_bin": 63,
@@ -27,6 +29,51 @@ _PARAMETERS = {
     "force_col_wise": True,
     "verbosity": -1,
 }
+_FEWEST_ROWS_A_LEAF = 20
+_TREES_AT_ONCE = 50
+# What LightGBM writes about the rows themselves. Prediction needs none of it.
+_ROW_STATISTICS = re.compile(r"^(tree_sizes|split_gain|leaf_(weight|count)|internal_(value|weight|count))=.*\n", re.M)
+_RANGES = re.compile(r"^feature_infos=.*", re.M)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    design: sparse.csr_matrix
+    label: np.ndarray
+    weight: np.ndarray
+    person: np.ndarray
+
+    def dataset(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Dataset(self.design, self.label, weight=self.weight, free_raw_data=False)
+
+
+def _gathered(examples: Examples, shape: Shape, group: Group) -> _Sample | None:
+    """On the first worker."""
+    shards = []
+    for label in (False, True):
+        rows = np.flatnonzero(examples.label == label)
+        stride = max(-(-int(group.sum(len(rows))) // MOST_ROWS_A_CLASS), 1)
+        kept = examples.take(rows[::stride])
+        person = kept.person * group.size + group.rank
+        shards += group.gather_on_first((design_matrix(kept, shape), kept.label, kept.weight * stride, person))
+    if group.rank:
+        return None
+    designs, *columns = zip(*shards, strict=True)
+    return _Sample(sparse.csr_matrix(sparse.vstack(designs)), *map(np.concatenate, columns))
+
+
+def _silence_small_leaves(booster: Any, sample: _Sample, first_tree: int) -> None:
+    """LightGBM only estimates a leaf's rows, and counts no people, so a leaf may still rest on a few."""
+    people = sample.person.max() + 1
+    for first in range(first_tree, booster.num_trees(), _TREES_AT_ONCE):
+        leaves = booster.predict(sample.design, first, _TREES_AT_ONCE, pred_leaf=True)
+        for tree, leaf in enumerate(leaves.reshape(len(sample.label), -1).T.astype(np.int64), first):
+            seen = np.zeros((leaf.max() + 1, people), bool)
+            seen[leaf, sample.person] = True
+            for small in np.flatnonzero(seen.sum(axis=1) < FEWEST_PEOPLE):
+                booster.set_leaf_output(tree, int(small), 0.0)
 
 
 class Boosting(Learner):
@@ -36,32 +83,31 @@ class Boosting(Learner):
         super().__init__(shape, settings)
         self.booster: Any = None
 
-    def _gathered(self, examples: Examples, group: Group) -> Any:
+    def _grow(self, train: _Sample, valid: _Sample, seed: int) -> None:
         import lightgbm
 
-        parts = []
-        for label in (False, True):
-            rows = np.flatnonzero(examples.label == label)
-            stride = max(-(-int(group.sum(len(rows))) // MOST_ROWS_A_CLASS), 1)
-            kept = examples.take(rows[::stride])
-            parts += group.gather_on_first((design_matrix(kept, self.shape), kept.label, kept.weight * stride))
-        if group.rank:
-            return None
-        designs, labels, weights = zip(*parts, strict=True)
-        design = sparse.csr_matrix(sparse.vstack(designs))
-        return lightgbm.Dataset(design, np.concatenate(labels), weight=np.concatenate(weights), free_raw_data=False)
+        # More rows than any ten people have.
+        enough_rows = int(np.sort(np.bincount(train.person))[1 - FEWEST_PEOPLE :].sum()) + 1
+        parameters = _PARAMETERS | {
+            "min_data_in_leaf": max(enough_rows, _FEWEST_ROWS_A_LEAF),
+            "seed": seed,
+            "num_threads": torch.get_num_threads(),
+        }
+        earlier_trees = self.booster.num_trees() if self.booster else 0
+        stop = lightgbm.early_stopping(30, verbose=False)
+        self.booster = lightgbm.train(
+            parameters, train.dataset(), 2000, [valid.dataset()], init_model=self.booster, callbacks=[stop]
+        )
+        _silence_small_leaves(self.booster, train, earlier_trees)
 
     def fit(self, train: Examples, valid: Examples, context: Context) -> None:
-        import lightgbm
-
-        fitted, checked = self._gathered(train, context.group), self._gathered(valid, context.group)
-        if context.group.rank == 0:
-            parameters = _PARAMETERS | {"seed": context.seed, "num_threads": torch.get_num_threads()}
-            stop = lightgbm.early_stopping(30, verbose=False)
-            self.booster = lightgbm.train(
-                parameters, fitted, 2000, [checked], init_model=self.booster, callbacks=[stop]
-            )
-        self.load(context.group.gather(self.to_bytes() if context.group.rank == 0 else None)[0])
+        group = context.group
+        fitted = _gathered(train, self.shape, group)
+        checked = _gathered(valid, self.shape, group)
+        if fitted and checked:
+            self._grow(fitted, checked, context.seed)
+        self.rows_left_out = int(group.sum(len(train) - (len(fitted.label) if fitted else 0)))
+        self.load(group.gather(self.to_bytes() if fitted else None)[0])
 
     def logits(self, examples: Examples) -> np.ndarray:
         if not len(examples):
@@ -70,7 +116,9 @@ class Boosting(Learner):
         return np.asarray(self.booster.predict(design, raw_score=True, num_threads=torch.get_num_threads()))
 
     def to_bytes(self) -> bytes:
-        return str(self.booster.model_to_string()).encode()
+        text = _ROW_STATISTICS.sub("", self.booster.model_to_string())
+        # An input's largest value is one person's.
+        return _RANGES.sub("feature_infos=" + " ".join(["none"] * self.booster.num_feature()), text).encode()
 
     def load(self, content: bytes) -> None:
         import lightgbm

@@ -19,7 +19,8 @@ class Neural(Learner):
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__(shape, settings)
         self.network: Network | None = None
-        self.device, self.base_rates = torch.device("cpu"), torch.zeros(1)
+        self.device = torch.device("cpu")
+        self.base_rates = torch.zeros(1)
 
     def _base_rates(self, train: Examples, context: loop.Context) -> torch.Tensor:
         """The head's bias that predicts the training rows' own rates, so that no epoch is spent on finding them."""
@@ -32,8 +33,10 @@ class Neural(Learner):
 
     def fit(self, train: Examples, valid: Examples, context: loop.Context) -> None:
         torch.manual_seed(context.seed)
-        settings, self.device = self.settings, context.device
-        earlier_rates, self.base_rates = self.base_rates, self._base_rates(train, context)
+        settings = self.settings
+        self.device = context.device
+        earlier_rates = self.base_rates
+        self.base_rates = self._base_rates(train, context)
         if self.network is None:
             self.network = Network(self.shape, settings)
             self.network.head.bias.data.copy_(self.base_rates)

@@ -11,11 +11,14 @@ RECENT_DAYS = 180
 
 def _recent_start(examples: Examples) -> np.ndarray:
     """By bisection, since each row's visits are in date order."""
-    low, high, days = examples.start, examples.end, np.append(examples.visits.days, 0)
+    low = examples.start
+    high = examples.end
+    days = np.append(examples.visits.days, 0)
     while (low < high).any():
         middle = (low + high) // 2
         too_old = (days[middle] <= examples.day - RECENT_DAYS) & (low < high)
-        low, high = np.where(too_old, middle + 1, low), np.where(too_old, high, middle)
+        low = np.where(too_old, middle + 1, low)
+        high = np.where(too_old, high, middle)
     return low
 
 

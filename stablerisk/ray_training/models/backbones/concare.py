@@ -10,18 +10,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from stablerisk.ray_training.data.examples import Batch, Shape
-from stablerisk.ray_training.models.backbones import parts
+from stablerisk.ray_training.models.backbones import layers
 from stablerisk.shared.study.settings import Train
 
-STATE, HEADS = 4, 4
+STATE = 4
+HEADS = 4
 DECORRELATION = 0.01
 
 
 def _channels(batch: Batch, tokens: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each patient's distinct tokens [B, C], which of those places are filled, and when each occurs [B, C, T]."""
-    (patients, visits), width = batch.mask.shape, max(batch.most_distinct, 1)
+    (patients, visits) = batch.mask.shape
+    width = max(batch.most_distinct, 1)
     keys, order = (batch.slots // visits * tokens + batch.tokens).sort()
-    patient, is_new = keys // tokens, (keys.diff(prepend=keys[:1] - 1) > 0).long()
+    patient = keys // tokens
+    is_new = (keys.diff(prepend=keys[:1] - 1) > 0).long()
     counts = is_new.new_zeros(patients).index_add_(0, patient, is_new)
     place = patient * width + is_new.cumsum(0) - 1 - (counts.cumsum(0) - counts)[patient]
     ids = keys.new_zeros(patients * width).scatter_(0, place, keys % tokens).view(patients, width)
@@ -30,29 +33,37 @@ def _channels(batch: Batch, tokens: int) -> tuple[Tensor, Tensor, Tensor]:
     return ids, torch.arange(width, device=ids.device) < counts[:, None], series.view(patients, width, visits)
 
 
-class ConCare(parts.Encoder):
+class ConCare(layers.Encoder):
     needs_distinct_count = True
 
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__()
-        self.tokens, self.time, self.width, self.dropout = shape.tokens, shape.time, settings.hidden, settings.dropout
+        self.tokens = shape.tokens
+        self.time = shape.time
+        self.width = settings.hidden
+        self.dropout = settings.dropout
         # A code's GRU (input, state and bias rows) and decay are the shared ones plus its own, which start at 0.
         self.shared_gru = nn.Parameter(torch.randn(STATE + 2, 3 * STATE) / 2)
-        parts.remember_at_first(self.shared_gru[-1, STATE : 2 * STATE])
+        layers.remember_at_first(self.shared_gru[-1, STATE : 2 * STATE])
         self.own_gru = nn.Parameter(torch.zeros(shape.tokens, self.shared_gru.numel() + 1))
-        self.query, self.key = nn.Linear(STATE, STATE, bias=False), nn.Linear(STATE, STATE, bias=False)
-        self.identity = parts.CodeEmbedding(shape.tokens, 2 * self.width)
-        self.widen, self.baseline = nn.Linear(2 * STATE, self.width), nn.Linear(shape.statics + 1, self.width)
-        self.between, self.merge = nn.Linear(self.width, 3 * self.width), nn.Linear(self.width, self.width)
+        self.query = nn.Linear(STATE, STATE, bias=False)
+        self.key = nn.Linear(STATE, STATE, bias=False)
+        self.identity = layers.CodeEmbedding(shape.tokens, 2 * self.width)
+        self.widen = nn.Linear(2 * STATE, self.width)
+        self.baseline = nn.Linear(shape.statics + 1, self.width)
+        self.between = nn.Linear(self.width, 3 * self.width)
+        self.merge = nn.Linear(self.width, self.width)
         self.feed = nn.Sequential(nn.Linear(self.width, self.width), nn.ReLU(), nn.Linear(self.width, self.width))
-        self.final_query, self.final_key = nn.Linear(self.width, self.width), nn.Linear(self.width, self.width)
+        self.final_query = nn.Linear(self.width, self.width)
+        self.final_key = nn.Linear(self.width, self.width)
 
     def _summaries(self, batch: Batch, ids: Tensor, series: Tensor) -> Tensor:
         """[B, C, 2 * STATE]: each channel's attended and last states. Channels lie innermost, where CPUs are fast."""
         own = self.own_gru.index_select(0, ids.flatten()).T.contiguous().unflatten(1, ids.shape)
         weights = own[:-1].unflatten(0, self.shared_gru.shape) + self.shared_gru[..., None, None]
         from_input, *from_state, bias = weights.unbind(0)
-        state, states = series.new_zeros(STATE, *ids.shape), []
+        state = series.new_zeros(STATE, *ids.shape)
+        states = []
         for present, real in zip(series.permute(2, 0, 1).contiguous(), batch.mask.T[..., None], strict=True):
             recurrent = bias
             for unit, row in zip(state, from_state, strict=True):
@@ -68,7 +79,7 @@ class ConCare(parts.Encoder):
         history = torch.stack(states)
         probe = torch.einsum("sr,rbc->sbc", self.key.weight.T @ self.query.weight, state)
         relevance = (history * probe).sum(dim=1).sigmoid()
-        elapsed = (batch.days_ago / 30 if self.time else parts.visits_from_last(batch)).T[..., None]
+        elapsed = (batch.days_ago / 30 if self.time else layers.visits_from_last(batch)).T[..., None]
         decay = own[-1].sigmoid() * torch.log(math.e + (1 - relevance) * elapsed)
         attention = (relevance / decay).masked_fill(~batch.mask.T[..., None], -torch.inf).softmax(dim=0)
         return torch.cat([(attention[:, None] * history).sum(dim=0), state]).permute(1, 2, 0)
@@ -78,9 +89,10 @@ class ConCare(parts.Encoder):
         with torch.autocast(ids.device.type, enabled=False):
             summaries = self._summaries(batch, ids, series)
         offset, scale = F.embedding(ids, self.identity.weight).chunk(2, dim=-1)
-        codes = parts.dropped(offset + (0.1 + scale) * self.widen(summaries), self.dropout, self.training)
+        codes = layers.dropped(offset + (0.1 + scale) * self.widen(summaries), self.dropout, self.training)
         baseline = self.baseline(F.pad(batch.row["static"], (0, 1), value=1.0)).tanh()
-        channels, filled = torch.cat([baseline[:, None], codes], dim=1), F.pad(filled, (1, 0), value=True)
+        channels = torch.cat([baseline[:, None], codes], dim=1)
+        filled = F.pad(filled, (1, 0), value=True)
 
         query, key, value = self.between(channels).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         heads = F.scaled_dot_product_attention(query, key, value, filled[:, None, None]).transpose(1, 2).flatten(2)
@@ -89,12 +101,13 @@ class ConCare(parts.Encoder):
         channels = channels + self.merge(heads)
         channels = channels + self.feed(channels)
         scores = (self.final_key(channels) * self.final_query(channels[:, :1])).sum(dim=-1).tanh()
-        return (parts.masked_softmax(scores, filled)[..., None] * channels).sum(dim=1)
+        return (layers.masked_softmax(scores, filled)[..., None] * channels).sum(dim=1)
 
 
 def _off_diagonal_covariance(heads: Tensor, filled: Tensor) -> Tensor:
     """The cross-head decorrelation loss."""
-    values, share = heads.flatten(0, 1).float(), (filled / filled.sum()).flatten()[:, None]
+    values = heads.flatten(0, 1).float()
+    share = (filled / filled.sum()).flatten()[:, None]
     centred = values - (share * values).sum(dim=0)
     covariance = (share * centred).T @ centred
     return (covariance.square().sum() - covariance.diagonal().square().sum()) / 2

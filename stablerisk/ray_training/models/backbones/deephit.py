@@ -1,10 +1,10 @@
-"""DeepHit's shared network (Lee et al. 2018), on baseline covariates. Its cause-specific networks are in `heads`."""
+"""DeepHit's shared network (Lee et al. 2018), on baseline covariates. The survival head has the rest."""
 
 import torch
 from torch import Tensor, nn
 
 from stablerisk.ray_training.data.examples import Batch, Shape
-from stablerisk.ray_training.models.backbones.parts import CodeEmbedding, Encoder
+from stablerisk.ray_training.models.backbones.layers import CodeEmbedding, Encoder
 from stablerisk.shared.study.settings import Train
 
 
@@ -15,9 +15,11 @@ class Baseline(Encoder):
 
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__()
-        self.width, self.group_count = settings.hidden, max(shape.groups) + 1
+        self.width = settings.hidden
+        self.group_count = max(shape.groups) + 1
         self.register_buffer("groups", torch.tensor(shape.groups), persistent=False)
-        self.codes, self.static = CodeEmbedding(shape.tokens, self.width), nn.Linear(shape.statics + 1, self.width)
+        self.codes = CodeEmbedding(shape.tokens, self.width)
+        self.static = nn.Linear(shape.statics + 1, self.width)
         layers: list[nn.Module] = [nn.ReLU(), nn.Dropout(settings.dropout)]
         for _ in range(settings.layers - 1):
             layers += [nn.Linear(self.width, self.width), nn.ReLU(), nn.Dropout(settings.dropout)]

@@ -3,23 +3,29 @@
 from torch import Tensor, nn
 
 from stablerisk.ray_training.data.examples import Batch, Shape
-from stablerisk.ray_training.models.backbones.parts import Encoder, VisitEmbedding, at_last, make_gru, remember_at_first
+from stablerisk.ray_training.models.backbones import layers
 from stablerisk.shared.study.settings import Train
 
 
-class Recurrent(Encoder):
+class Gru(layers.Encoder):
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__()
-        self.embedding, self.width = VisitEmbedding(shape, settings), settings.hidden
-        self.cell: nn.Module
-        if settings.backbone == "gru":
-            self.cell = make_gru(self.width, self.width, settings.layers)
-            return
-        self.cell = nn.LSTM(self.width, self.width, settings.layers, batch_first=True)
-        for layer in range(settings.layers):
-            input_gate, forget_gate, *_ = getattr(self.cell, f"bias_hh_l{layer}").chunk(4)
-            remember_at_first(forget_gate)
-            input_gate.data.copy_(-forget_gate.data / 2)
+        self.embedding = layers.VisitEmbedding(shape, settings)
+        self.width = settings.hidden
+        self.cell = self._make_cell(settings.layers)
+
+    def _make_cell(self, depth: int) -> nn.RNNBase:
+        return layers.make_gru(self.width, self.width, depth)
 
     def forward(self, batch: Batch) -> Tensor:
-        return at_last(self.cell(self.embedding(batch))[0], batch)
+        return layers.at_last(layers.states_of(self.cell, self.embedding(batch)), batch)
+
+
+class Lstm(Gru):
+    def _make_cell(self, depth: int) -> nn.RNNBase:
+        cell = nn.LSTM(self.width, self.width, depth, batch_first=True)
+        for layer in range(depth):
+            input_gate, forget_gate, *_ = getattr(cell, f"bias_hh_l{layer}").chunk(4)
+            layers.remember_at_first(forget_gate)
+            input_gate.data.copy_(-forget_gate.data / 2)
+        return cell

@@ -5,20 +5,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from stablerisk.ray_training.data.examples import Batch, Shape
-from stablerisk.ray_training.models.backbones import parts
+from stablerisk.ray_training.models.backbones import layers
 from stablerisk.shared.study.settings import Train
 
-LEVELS, WINDOW = 4, 10
+LEVELS = 4
+WINDOW = 10
 
 
-class StageNet(parts.Encoder):
+class StageNet(layers.Encoder):
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__()
-        self.embedding, self.width = parts.VisitEmbedding(shape, settings), settings.hidden
+        self.embedding = layers.VisitEmbedding(shape, settings)
+        self.width = settings.hidden
         # The interval since the last visit reaches the gates through the visit's embedding.
         self.from_visit = nn.Linear(self.width, 2 * LEVELS + 4 * self.width)
         self.from_state = nn.Linear(self.width, 2 * LEVELS + 4 * self.width, bias=False)
-        parts.remember_at_first(self.from_visit.bias[2 * LEVELS : 2 * LEVELS + self.width])
+        layers.remember_at_first(self.from_visit.bias[2 * LEVELS : 2 * LEVELS + self.width])
         self.convolution = nn.Linear(WINDOW * self.width, self.width)
         squeezed = self.width // 4
         self.recalibrate = nn.Sequential(
@@ -29,15 +31,19 @@ class StageNet(parts.Encoder):
         """Each visit's hidden state, and how much of the history its master forget gate dropped."""
         inputs = self.from_visit(self.embedding(batch))
         state = inputs.new_zeros(len(inputs), self.width)
-        cell, states, moves = state.unflatten(1, (LEVELS, -1)), [], []
+        cell = state.unflatten(1, (LEVELS, -1))
+        states = []
+        moves = []
         for visit in inputs.unbind(1):
             masters, gates = (visit + self.from_state(state)).split([2 * LEVELS, 4 * self.width], dim=1)
             rising, falling = masters.unflatten(1, (2, LEVELS, 1)).softmax(dim=2).unbind(1)
-            master_forget, master_input = rising.cumsum(1), 1 - falling.cumsum(1) + falling
+            master_forget = rising.cumsum(1)
+            master_input = 1 - falling.cumsum(1) + falling
             gated, candidate = gates.unflatten(1, (4, LEVELS, -1)).split([3, 1], dim=1)
             forget, admit, output = gated.sigmoid().unbind(1)
             overlap = master_forget * master_input
-            keep, add = master_forget + overlap * (forget - 1), master_input + overlap * (admit - 1)
+            keep = master_forget + overlap * (forget - 1)
+            add = master_input + overlap * (admit - 1)
             cell = keep * cell + add * candidate[:, 0].tanh()
             state = (output * cell.tanh()).flatten(1)
             states.append(state)

@@ -4,14 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from stablerisk.ray_training.data.examples import Batch, Shape
-from stablerisk.ray_training.models.backbones import parts
+from stablerisk.ray_training.models.backbones import layers
 from stablerisk.shared.study.settings import Train
 
 
-class Transformer(parts.Encoder):
+class Transformer(layers.Encoder):
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__()
-        self.embedding, hidden = parts.VisitEmbedding(shape, settings), settings.hidden
+        self.embedding = layers.VisitEmbedding(shape, settings)
+        hidden = settings.hidden
         layer = nn.TransformerEncoderLayer(hidden, 4, 2 * hidden, dropout=0.0, batch_first=True, norm_first=True)
         self.layers = nn.TransformerEncoder(layer, settings.layers, enable_nested_tensor=False)
         self.width = 2 * hidden
@@ -19,8 +20,8 @@ class Transformer(parts.Encoder):
     def forward(self, batch: Batch) -> Tensor:
         visits = self.embedding(batch)
         rates = torch.logspace(0, -2.5, visits.shape[-1] // 2, device=visits.device)
-        angles = parts.visits_from_last(batch)[..., None] * rates
+        angles = layers.visits_from_last(batch)[..., None] * rates
         positions = 0.3 * torch.cat([angles.sin(), angles.cos()], dim=-1)
         states = self.layers(visits + positions, src_key_padding_mask=~batch.mask, is_causal=False)
         mean = (states * batch.mask[..., None]).sum(dim=1) / batch.lengths[:, None]
-        return torch.cat([mean, parts.at_last(states, batch)], dim=-1)
+        return torch.cat([mean, layers.at_last(states, batch)], dim=-1)

@@ -13,8 +13,19 @@ class Encoder(nn.Module):
 
     width: int
     needs_distinct_count = False
+    has_exact_contributions = False
     # Of the last batch: a loss of the encoder's own, if it has one.
     penalty: Tensor | float = 0.0
+
+    def pop_penalty(self) -> Tensor | float:
+        """A module that kept part of a graph could not be copied."""
+        penalty = self.penalty
+        self.penalty = 0.0
+        return penalty
+
+    def contributions(self, batch: Batch, output_weights: Tensor) -> Tensor:
+        """[K]: each token's exact part of the logit, if the encoder `has_exact_contributions`."""
+        raise NotImplementedError
 
 
 class CodeEmbedding(nn.Module):
@@ -38,7 +49,8 @@ def time_features(batch: Batch) -> Tensor:
 class VisitEmbedding(nn.Module):
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__()
-        self.codes, self.dropout = CodeEmbedding(shape.tokens, settings.hidden), settings.dropout
+        self.codes = CodeEmbedding(shape.tokens, settings.hidden)
+        self.dropout = settings.dropout
         self.time = nn.Linear(2, settings.hidden, bias=False) if shape.time else None
         if self.time:
             nn.init.normal_(self.time.weight, std=0.05)
@@ -63,6 +75,12 @@ def make_gru(inputs: int, hidden: int, layers: int) -> nn.GRU:
     for layer in range(layers):
         remember_at_first(getattr(gru, f"bias_hh_l{layer}")[hidden : 2 * hidden])
     return gru
+
+
+def states_of(recurrent: nn.RNNBase, sequence: Tensor) -> Tensor:
+    """In float32. Under autocast cuDNN would run in float16, whose small gradients become 0."""
+    with torch.autocast(sequence.device.type, enabled=False):
+        return recurrent(sequence.float())[0]
 
 
 def at_last(sequence: Tensor, batch: Batch) -> Tensor:

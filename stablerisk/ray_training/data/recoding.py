@@ -1,0 +1,42 @@
+"""From source codes to named columns, by way of a crosswalk if there is one."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stablerisk.ray_training.data.histories import Histories
+from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.codes.features import incidence
+
+# For each source code, the names that it is read as.
+Names = list[tuple[str, ...]]
+
+
+def by_period(histories: Histories, crosswalk: Crosswalk | None) -> sparse.csr_array:
+    """Visits x source codes. With a crosswalk, visits from its date on have a second block of columns."""
+    visits = histories.visits
+    if crosswalk is None:
+        return visits
+    width = visits.shape[1]
+    offsets = np.repeat((histories.days >= crosswalk.day) * np.int32(width), np.diff(visits.indptr))
+    return sparse.csr_array((visits.data, visits.indices + offsets, visits.indptr), (visits.shape[0], 2 * width))
+
+
+def code_map(codes: pd.DataFrame, names: Names, columns: list[str], crosswalk: Crosswalk | None) -> sparse.csr_array:
+    """The columns of `by_period` x `columns`. Names that `columns` lacks fall in its first."""
+    places = {name: place for place, name in enumerate(columns)}
+    usual = incidence(names, places, len(columns))
+    if crosswalk is None:
+        return usual
+    moves = crosswalk.by_code()
+    moved = sparse.lil_array(usual.shape, dtype=np.float32)
+    for row, key in enumerate(zip(codes.kind, codes.system, codes.code, strict=True)):
+        for predecessor, share in moves.get(key, ()):
+            moved[row, places.get(predecessor, 0)] += share
+    stays = sparse.diags_array(np.clip(1 - moved.sum(axis=1), 0, 1).astype(np.float32)) @ usual
+    return sparse.vstack([usual, stays + moved.tocsr()], format="csr")
+
+
+def recode(histories: Histories, names: Names, columns: list[str], crosswalk: Crosswalk | None) -> sparse.csr_array:
+    """Visits x `columns`, where source code i is read as `names[i]`, or after the change as its predecessor."""
+    return by_period(histories, crosswalk) @ code_map(histories.codes, names, columns, crosswalk)

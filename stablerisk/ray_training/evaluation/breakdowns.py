@@ -1,0 +1,88 @@
+"""Performance by subgroup, month and risk. No figure here rests on a few people, or gives them by subtraction."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from stablerisk.ray_training.evaluation import metrics
+from stablerisk.ray_training.evaluation.performance import Judge, people_by_class
+from stablerisk.ray_training.fitting.task import attribute
+from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
+from stablerisk.shared.stages.evaluation import Baseline, CalibrationBin, DecisionCurve, GroupMetrics, TestDetails
+
+# Before the name of each column that holds a baseline's predictions.
+BASELINE = "baseline:"
+
+
+def _is_populous(table: pd.DataFrame) -> bool:
+    return min(people_by_class(table)) >= FEWEST_PEOPLE
+
+
+def by_group(table: pd.DataFrame, groups: pd.Series, judge: Judge) -> list[GroupMetrics]:
+    shown = {name: rows for name, rows in table.groupby(groups, sort=True) if _is_populous(rows)}
+    # The whole less the groups that are shown gives the rest.
+    if shown and is_small(*people_by_class(table[~groups.isin(list(shown))])):
+        del shown[min(shown, key=lambda name: len(shown[name]))]
+    judge = replace(judge, replicates=judge.replicates // 2)
+    return [GroupMetrics(group=str(name), metrics=judge.measure(rows)) for name, rows in shown.items()]
+
+
+def by_month(table: pd.DataFrame, judge: Judge) -> list[GroupMetrics]:
+    """Split by split, since each has totals of its own to subtract from."""
+    months = pd.Series(table.day.to_numpy().astype("datetime64[D]").astype("datetime64[M]").astype(str), table.index)
+    found = [month for _, rows in table.groupby("split") for month in by_group(rows, months[rows.index], judge)]
+    return sorted(found, key=lambda month: month.group)
+
+
+def calibration_bins(table: pd.DataFrame) -> list[CalibrationBin]:
+    ranked = table.sort_values("probability", kind="stable")
+    count = int(np.clip(table.label.sum() // 25, 3, 10))
+    bins = []
+    start = 0
+    for end in np.linspace(0, len(table), count + 1).astype(int)[1:]:
+        if _is_populous(ranked[start:end]) and (end == len(table) or _is_populous(ranked[end:])):
+            bins.append(ranked[start:end])
+            start = end
+    return [
+        CalibrationBin(
+            predicted=np.average(rows.probability, weights=rows.weight),
+            observed=np.average(rows.label, weights=rows.weight),
+        )
+        for rows in bins
+    ]
+
+
+def decision_curve(table: pd.DataFrame) -> DecisionCurve:
+    """At thresholds that leave enough cases between each and the next, or none."""
+    label, probability, weight = (table[name].to_numpy(float) for name in ("label", "probability", "weight"))
+    cases = table[table.label == 1]
+    kept = [0.0]
+    for cut in np.linspace(0, min(np.quantile(probability, 0.99), 0.9), 40)[1:]:
+        above = cases.subject_hash[cases.probability >= cut].nunique()
+        passed = cases.subject_hash[(cases.probability >= kept[-1]) & (cases.probability < cut)].nunique()
+        if above >= FEWEST_PEOPLE and not is_small(passed):
+            kept.append(float(cut))
+    thresholds = np.array(kept[1:])
+    return DecisionCurve(
+        thresholds=kept[1:],
+        model=metrics.net_benefit(label, probability, weight, thresholds).tolist(),
+        everyone=metrics.net_benefit(label, np.ones(len(table)), weight, thresholds).tolist(),
+    )
+
+
+def details(table: pd.DataFrame, by: tuple[str, ...], judge: Judge, thresholds: dict[str, float]) -> TestDetails:
+    """Of one test split. `thresholds` has each baseline's own, by its column."""
+    baselines = {
+        column.removeprefix(BASELINE): Baseline(
+            metrics=replace(judge, threshold=threshold).measure(table, column),
+            lead=judge.lead(table, "probability", column),
+        )
+        for column, threshold in thresholds.items()
+    }
+    return TestDetails(
+        calibration=calibration_bins(table),
+        decision_curve=decision_curve(table),
+        groups={name: by_group(table, attribute(table, name), judge) for name in by},
+        baselines=baselines,
+    )

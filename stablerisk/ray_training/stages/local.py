@@ -1,0 +1,45 @@
+"""The stages on one worker, in this process."""
+
+from collections.abc import Callable
+from typing import Any
+
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.store import FileCheckpoint
+from stablerisk.ray_training.stages import cells, contest, explanation, scoring, training
+from stablerisk.shared.jobs import Handlers, Job
+from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.training import (
+    CompareRequest,
+    CompareResult,
+    ContestRequest,
+    ExplainRequest,
+    ScoreRequest,
+    TrainRequest,
+)
+
+# What each of a group's workers runs. The first returns the result.
+ON_WORKERS: dict[type, Callable[[Job[Any], Context], Result | None]] = {
+    TrainRequest: training.run,
+    ContestRequest: contest.run,
+}
+
+
+def _alone(job: Job[Any]) -> Result:
+    result = ON_WORKERS[type(job.request)](job, Context(checkpoint=FileCheckpoint(job.out / "checkpoints")))
+    assert result is not None
+    return result
+
+
+def _compare(job: Job[CompareRequest]) -> CompareResult:
+    for cell in job.request.cells:
+        cells.fit_cell(cell, job.workspace, job.out, Context())
+    return CompareResult(cells=len(job.request.cells))
+
+
+WITHOUT_RAY: Handlers = {
+    TrainRequest: _alone,
+    ContestRequest: _alone,
+    CompareRequest: _compare,
+    ScoreRequest: scoring.run,
+    ExplainRequest: explanation.run,
+}

@@ -1,0 +1,47 @@
+"""The score stage: a stored model's risks for a cohort, shard by shard."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+from upath import UPath
+
+from stablerisk.ray_training.data import prediction_table
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.model_folder import load_model
+from stablerisk.shared.jobs import Job
+from stablerisk.shared.stages.training import ScoreRequest, ScoreResult
+from stablerisk.shared.storage import tables
+
+_ROWS_A_SHARD = 250_000
+
+
+@dataclass(frozen=True)
+class ScoredShard:
+    files: tables.FileSizes
+    # Unknown codes, and all codes.
+    codes: np.ndarray
+
+
+# Calls a function with each of some shards' numbers, here or elsewhere.
+Mapper = Callable[[Callable[[int], ScoredShard], list[int]], Iterable[ScoredShard]]
+
+
+def _score_shard(request: ScoreRequest, workspace: UPath, out: UPath, shards: int, shard: int) -> ScoredShard:
+    model = load_model(workspace / request.model)
+    rows = load_rows(workspace, request.cohort, shard, shards, split_only=False)
+    table = rows.table.assign(probability=expit(model.logits(rows)))
+    files = prediction_table.write_part(out, table, str(model.about["version"]))
+    return ScoredShard(files, model.vocabulary.unknown_codes(rows))
+
+
+def run(job: Job[ScoreRequest], each: Mapper = map) -> ScoreResult:
+    request = job.request
+    shards = min(max(-(-request.rows // _ROWS_A_SHARD), job.ray.workers or 1), request.cohort.data.buckets)
+    job.progress("scoring")
+    scored = list(each(partial(_score_shard, request, job.workspace, job.out, shards), list(range(shards))))
+    prediction_table.commit(job.out, (shard.files for shard in scored))
+    unknown, codes = np.sum([shard.codes for shard in scored], axis=0)
+    return ScoreResult(rows=request.rows, unseen_share=unknown / max(codes, 1))
