@@ -32,6 +32,8 @@ CLAIMS = pl.Schema(
         "is_visit": pl.Boolean,
         # The last day of a visit.
         "visit_end": pl.Date,
+        # The row takes its visit's setting, but is not moved to the end of a stay.
+        "keeps_date": pl.Boolean,
         "value": pl.Float64,
         "comparator": COMPARATOR,
         "unit": pl.String,

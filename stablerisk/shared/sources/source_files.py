@@ -1,23 +1,29 @@
-"""Finding a source's files, and telling whether each has changed."""
+"""Finding a source's files."""
 
 import fnmatch
-import hashlib
 import re
+import zipfile
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.sources.headers import read_header
-from stablerisk.shared.sources.layouts import Layout, layouts_of, year_in_name
-from stablerisk.shared.storage import tables
-from stablerisk.shared.storage.files import is_local
+from stablerisk.shared.sources.fingerprints import remembered_digest
+from stablerisk.shared.sources.headers import find_header, partition_of
+from stablerisk.shared.sources.layouts import Layout, layouts_of, table_maps, year_in_name
+from stablerisk.shared.sources.opening import faults_named, storage_of
 from stablerisk.shared.storage.workspace import digest, stage_key
 from stablerisk.shared.study.source import Source
 
-_DATA_FILE = re.compile(r"\.((csv|tsv|txt)(\.gz|\.bz2)?|parquet|sas7bdat)$")
-_UNREADABLE = re.compile(r"\.(zip|xz|zst|7z|xlsx?|gz|bz2|dat)$")
+# What tools leave beside a table, and notes.
+_NEVER_DATA = re.compile(
+    r"^(\.|~\$|_(success|started|committed|temporary|(common_|spark_)?metadata|delta_log|_macosx))|\.(json|ya?ml|md)$"
+)
+_OTHER_DATA = re.compile(
+    r"\.(zip|xz|zst|lz4|7z|rar|tar|tgz|gz|bz2|xls[xmb]?|ods|dat|dta|sav|xpt|rds|rdata|feather|arrow|orc|avro|jsonl)$"
+)
 
 
 @dataclass(frozen=True)
@@ -27,87 +33,139 @@ class SourceFile:
     layout: str
     # Changes with the file's content, the settings that read it and the files that it is joined to.
     id: str
+    digest: str
+    # Whether the source has one of the layout's `companions`.
+    has_companion: bool = False
+
+
+class _Found(NamedTuple):
+    name: str
+    path: UPath
+    digest: str
+
+
+def _members(name: str, path: UPath) -> Iterator[tuple[str, UPath]]:
+    if path.suffix.lower() != ".zip" or not path.is_file():
+        yield name, path
+        return
+    with faults_named(name), path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            yield name, path
+            return
+        members = [member.filename for member in zipfile.ZipFile(file).infolist() if not member.is_dir()]
+    for member in members:
+        if not any(_NEVER_DATA.search(part) for part in member.lower().split("/")):
+            yield f"{name}/{member}", path / member
 
 
 def list_files(root: UPath) -> dict[str, UPath]:
-    """Data files by their path under `root`. A Delta table counts as one file."""
+    """Files by their path under `root`. A Delta table counts as one file, and a zip archive as a folder."""
     root.fs.invalidate_cache()
     if not root.exists():
         raise InputError(f"source.path {root} does not exist.")
     if root.is_file() or (root / "_delta_log").exists():
-        return {root.name: root}
-    found, folders = {}, [root]
+        return dict(_members(root.name, root))
+    found: dict[str, UPath] = {}
+    folders = [root]
     while folders:
         for path in folders.pop().iterdir():
-            name = path.path[len(root.path) :].strip("/")
-            if path.name.startswith((".", "~$")) or (path.name.startswith("_") and (path.is_dir() or not path.suffix)):
+            if _NEVER_DATA.search(path.name.lower()):
                 continue
-            if not path.is_dir():
-                if path.suffix.lower() not in (".json", ".yaml", ".yml", ".md"):
-                    found[name] = path
-            elif (path / "_delta_log").exists():
-                found[name] = path
+            if not path.is_dir() or (path / "_delta_log").exists():
+                found.update(_members(path.path[len(root.path) :].strip("/"), path))
             elif not (path / "workspace.json").exists():
                 folders.append(path)
     return dict(sorted(found.items()))
 
 
 def is_readable(path: UPath) -> bool:
-    return bool(_DATA_FILE.search(path.name.lower())) or path.is_dir()
+    return storage_of(path) is not None
 
 
-def _layouts_for(name: str, path: UPath, source: Source) -> list[Layout]:
-    named = [layout for layout in layouts_of(source) if re.search(layout.pattern, name.lower())]
-    readable = is_readable(path)
-    if named and named[0].by_columns:
-        return [named[0]] if readable and read_header(path, name, named[0], source.encoding, quiet=True) else []
-    if named and not readable and _UNREADABLE.search(name.lower()):
+def _all_files(source: Source, extra: Mapping[str, UPath]) -> dict[str, UPath]:
+    files = list_files(UPath(source.path)) if source.path else {}
+    for table, root in extra.items():
+        files |= {f"{table}/{name}": path for name, path in list_files(root).items()}
+    return files
+
+
+def _has_columns(name: str, path: UPath, layout: Layout, source: Source) -> bool:
+    return not layout.missing(list(find_header(path, name, layout, source.encoding).all_columns))
+
+
+def _layouts_for(name: str, path: UPath, source: Source, layouts: tuple[Layout, ...]) -> list[Layout]:
+    named = [layout for layout in layouts if re.search(layout.pattern, name.lower())]
+    if not named:
+        return []
+    if is_readable(path):
+        if named[0].by_columns:
+            return named[:1] if _has_columns(name, path, named[0], source) else []
+    elif _OTHER_DATA.search(name.lower()):
+        if named[0].by_columns:
+            return []
         raise InputError(
-            f"{name} cannot be read as it is. Unpack or save it as CSV (plain, .gz or .bz2) or Parquet, "
+            f"{name} cannot be read as it is. Unpack or save it as CSV (plain, .gz, .bz2, .xz or .zip) or Parquet, "
             "or list it under source.ignore."
         )
-    return [] if not readable else named if source.format == "table" else named[:1]
+    elif path.suffix or not path.stat().st_size or not _has_columns(name, path, named[0], source):
+        return []
+    return named if source.format == "table" else named[:1]
 
 
-def _fingerprint(path: UPath, known: dict[str, Any]) -> str:
-    """A digest of the content. `known` remembers digests, so a local file is read again only if it was touched."""
-    if path.is_dir():
-        table = tables.open_table(path)
-        return digest(table.metadata().id, table.version())
-    if not is_local(path):
-        return str(path.fs.checksum(path.path))
-    status: Any = path.stat()
-    stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    if known.get(str(path), {}).get("stamp") != stamp:
-        with open(str(path), "rb") as file:
-            known[str(path)] = {"stamp": stamp, "digest": hashlib.file_digest(file, "sha1").hexdigest()}
-    return str(known[str(path)]["digest"])
-
-
-def survey(source: Source, known: dict[str, Any]) -> tuple[list[SourceFile], dict[str, str]]:
-    """The files to read, and the reason for each one that is not read."""
-    skipped: dict[str, str] = {}
-    chosen: dict[tuple[Layout, str], tuple[str, UPath]] = {}
-    for name, path in list_files(UPath(source.path)).items():
-        if any(fnmatch.fnmatch(name.lower(), pattern.lower()) for pattern in source.ignore):
+def _choose(
+    source: Source, files: dict[str, UPath], known: dict[str, Any]
+) -> tuple[dict[Layout, dict[str, _Found]], dict[str, str]]:
+    """Each layout's files by their content, and why the others are not read."""
+    layouts = layouts_of(source)
+    chosen: dict[Layout, dict[str, _Found]] = {layout: {} for layout in layouts}
+    skipped = {}
+    for name, path in files.items():
+        if any(fnmatch.fnmatch(f"{name.lower()}/", f"{pattern.lower()}/*") for pattern in source.ignore):
             skipped[name] = "listed in source.ignore"
             continue
-        layouts = _layouts_for(name, path, source)
-        if not layouts:
+        matches = _layouts_for(name, path, source, layouts)
+        if not matches and is_readable(path):
             skipped[name] = f"not a table that the {source.format} reader uses"
-        for layout in layouts:
-            year = year_in_name(layout.name, name)
-            first, _ = chosen.setdefault((layout, digest(_fingerprint(path, known), year)), (name, path))
-            if first != name:
-                skipped[name] = f"a copy of {first}"
-    for layout in layouts_of(source):
-        if layout.required and not any(found == layout for found, _ in chosen):
-            raise InputError(f"No file in {source.path} holds the {layout.name} table of format {source.format}.")
-    if not chosen:
-        raise InputError(f"No {source.format} files were found in {source.path}.")
-    settings = source.model_dump(mode="json", exclude={"path", "ignore"})
+        elif not matches:
+            skipped[name] = "not a CSV, Parquet or SAS file"
+        for layout in matches:
+            found = _Found(name, path, remembered_digest(path, name, known))
+            content = digest(found.digest, year_in_name(layout.name, name), partition_of(name))
+            if (first := chosen[layout].setdefault(content, found)) != found:
+                skipped[name] = f"a copy of {first.name}"
+    return chosen, skipped
+
+
+def _has_companion(layout: Layout, chosen: dict[Layout, dict[str, _Found]], source: Source) -> bool:
+    return any(
+        re.fullmatch(wanted, column)
+        for name, wanted in layout.companions
+        for other, files in chosen.items()
+        if other.name == name
+        for file in files.values()
+        for column in find_header(file.path, file.name, other, source.encoding).columns
+    )
+
+
+def survey(
+    source: Source, known: dict[str, Any], extra: Mapping[str, UPath] | None = None
+) -> tuple[list[SourceFile], dict[str, str]]:
+    """The files to read, and the reason for each one that is not read. `extra` gives tables a file or a folder."""
+    chosen, skipped = _choose(source, _all_files(source, extra or {}), known)
+    place = source.path or source.catalog or "the catalog"
+    for layout, found in chosen.items():
+        if layout.required and not found and source.format == "table":
+            raise InputError(f"No file in {place} is named {table_maps(source)[layout.name].name}.")
+        if layout.required and not found:
+            raise InputError(f"No file in {place} holds the {layout.name} table of format {source.format}.")
+    if not any(chosen.values()):
+        raise InputError(f"No {source.format} files were found in {place}.")
+    settings = digest(source.model_dump(mode="json", exclude={"path", "ignore"}))
     files = []
-    for (layout, content), (name, path) in chosen.items():
-        joined = sorted(other for kind, other in chosen if kind.name in layout.joins)
-        files.append(SourceFile(name, str(path), layout.name, stage_key(settings, layout.name, name, content, joined)))
-    return files, skipped
+    for layout, found in chosen.items():
+        joined = digest([sorted(others) for other, others in chosen.items() if other.name in layout.joins])
+        has_companion = bool(found) and _has_companion(layout, chosen, source)
+        for content, file in found.items():
+            key = stage_key(settings, layout.name, file.name, content, joined, has_companion)
+            files.append(SourceFile(file.name, str(file.path), layout.name, key, file.digest, has_companion))
+    return sorted(files, key=lambda file: file.name), skipped
