@@ -1,29 +1,77 @@
 """Clinical risk models that stay right when coding, care and patients change."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
 
-# Imported on first use, so that `--help`, and each half on its own cluster, load only what they need.
-_HOMES = {
-    "InputError": "shared.errors",
-    "Study": "shared.study.model",
-    "load_study": "shared.study.file",
-    "load_model": "ray_training.models.model",
-    "keep_engines": "pipeline.engines",
-    **dict.fromkeys(
-        (
-            *("init", "simulate", "ingest", "cohort", "train", "tune", "compare", "explain", "drift", "report", "run"),
-            *("score", "retrain", "rollback", "history", "prune", "export", "reproduce"),
-        ),
-        "api",
-    ),
-}
-__all__ = list(_HOMES)
+__all__ = [
+    "InputError",
+    "Study",
+    "cohort",
+    "compare",
+    "drift",
+    "explain",
+    "export",
+    "history",
+    "ingest",
+    "init",
+    "keep_engines",
+    "load_model",
+    "load_study",
+    "prune",
+    "report",
+    "reproduce",
+    "retrain",
+    "rollback",
+    "run",
+    "score",
+    "simulate",
+    "train",
+    "tune",
+]
 
+# Editors see the imports. A program makes each on first use, so that `--help`, and each half on its own cluster,
+# load only what they need.
+if TYPE_CHECKING:
+    from stablerisk.api import (
+        cohort,
+        compare,
+        drift,
+        explain,
+        export,
+        history,
+        ingest,
+        init,
+        prune,
+        report,
+        reproduce,
+        retrain,
+        rollback,
+        run,
+        score,
+        simulate,
+        train,
+        tune,
+    )
+    from stablerisk.pipeline.engines import keep_engines
+    from stablerisk.ray_training.model_folder import load_model
+    from stablerisk.shared.errors import InputError
+    from stablerisk.shared.study.file import load_study
+    from stablerisk.shared.study.model import Study
+else:
+    _OUTSIDE_API = {
+        "InputError": "shared.errors",
+        "Study": "shared.study.model",
+        "load_study": "shared.study.file",
+        "load_model": "ray_training.model_folder",
+        "keep_engines": "pipeline.engines",
+    }
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'stablerisk' has no attribute {name!r}")
-    return getattr(import_module(f"stablerisk.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'stablerisk' has no attribute {name!r}")
+        return getattr(import_module(f"stablerisk.{_OUTSIDE_API.get(name, 'api')}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,182 +1,190 @@
-"""The commands, from Python. Each returns what `--json` prints, after any earlier stage that is not current."""
+"""The commands, from Python. Each returns what `--json` prints, after any earlier stage that is not current.
 
-from collections.abc import Iterator
+A command imports what only it needs, since imports are a good part of a small study's time.
+"""
+
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
-from upath import UPath
 
-from stablerisk import recipes, results
-from stablerisk.pipeline import grid
+from stablerisk import result_types as shown
+from stablerisk import results, studying
+from stablerisk.pipeline import fitting
 from stablerisk.pipeline.engines import engines_for_command
 from stablerisk.pipeline.progress import progress_bars
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.reporting import pages
-from stablerisk.serving import retraining
-from stablerisk.serving.service import Service
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.jobs import Summary
-from stablerisk.shared.storage.files import is_local, write_bytes
-from stablerisk.shared.storage.workspace import Workspace
+from stablerisk.shared.storage.workspace import FORMAT, Workspace
 from stablerisk.shared.study.file import Overrides, load_study
 from stablerisk.shared.study.model import Study
-from stablerisk.simulation.files import write_simulation
-from stablerisk.simulation.populations import Simulation
-from stablerisk.starter import study_writer
 
-StudyLike = Study | str | Path
+# A study, the path of its file, or a dict of the same keys.
+StudyLike = Study | str | Path | Mapping[str, Any]
 Folder = str | Path
 WORKSPACE = "workspace"
 
 
+def _loaded(study: StudyLike) -> Study:
+    return study if isinstance(study, Study) else load_study(study)
+
+
 @contextmanager
-def open_pipeline(study: StudyLike, workspace: Folder) -> Iterator[Pipeline]:
-    loaded = study if isinstance(study, Study) else load_study(study)
+def open_pipeline(study: StudyLike, workspace: Folder, command: str = "a command") -> Iterator[Pipeline]:
+    loaded = _loaded(study)
     place = Workspace(workspace)
-    with place.locked(), engines_for_command() as engines, progress_bars() as progress:
+    with progress_bars() as progress, place.locked(command, progress.waiting_for), engines_for_command() as engines:
+        progress.stop_waiting()
+        if place.format < FORMAT:
+            from stablerisk.serving.upgrade import upgrade
+
+            upgrade(place)
         yield Pipeline(loaded, place, engines, progress)
 
 
-def _day(text: date | str) -> date:
+def _day(written: date | str) -> date:
+    if isinstance(written, datetime):
+        return written.date()
     try:
-        return date.fromisoformat(str(text))
+        return date.fromisoformat(str(written))
     except ValueError:
-        raise InputError(f"The as-of date must be written like 2016-01-31, not '{text}'.") from None
+        raise InputError(f"The as-of date must be written like 2016-01-31, not '{written}'.") from None
 
 
-def init(path: Folder | None = None, out: Folder = "study.yaml") -> Summary:
-    """Write a commented study for the files at `path`."""
-    return study_writer.write_study(path, Path(out))
+def init(path: Folder | None = None, out: Folder = "study.yaml") -> shown.Initialised:
+    """Write a commented study, to the file `out`, for the files at `path`."""
+    from stablerisk.starter.study_writer import write_study
+
+    return cast(shown.Initialised, write_study(path, Path(out)))
 
 
-def simulate(folder: Folder, **settings: Any) -> Summary:
+def simulate(folder: Folder, **settings: Any) -> shown.Simulated:
     """Write simulated claims. The settings are those of `stablerisk.simulation.populations.Simulation`."""
+    from stablerisk.simulation.files import write_simulation
+    from stablerisk.simulation.populations import Simulation
+
     try:
         simulation = Simulation(**settings)
     except ValidationError as error:
-        raise InputError("; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())) from None
+        problems = [": ".join([*map(str, problem["loc"][:1]), problem["msg"]]) for problem in error.errors()]
+        raise InputError("; ".join(problems)) from None
     with progress_bars() as progress:
         written = write_simulation(simulation, Path(folder), lambda *state: progress("simulate", *state))
-    return {"path": str(Path(folder).resolve()), **written}
+    return cast(shown.Simulated, {"path": str(Path(folder).resolve()), **written})
 
 
-def ingest(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
-    with open_pipeline(study, workspace) as pipeline:
+def ingest(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Ingested:
+    """Read the source's new files into the workspace's tables, and check their quality."""
+    with open_pipeline(study, workspace, "ingest") as pipeline:
         return results.of_ingest(pipeline)
 
 
-def cohort(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
+def cohort(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Cohorted:
     """The cohort, and all else that training needs of Spark, so that `train` can follow where there is only Ray."""
-    with open_pipeline(study, workspace) as pipeline:
-        pipeline = pipeline.dated()
-        found = results.of_cohort(pipeline)
-        pipeline.from_spark(pipeline.cohort())
-        return found
+    with open_pipeline(study, workspace, "cohort") as pipeline:
+        return studying.cohort(pipeline)
 
 
-def train(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
+def train(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Trained:
     """Fit and evaluate the study's model, and write its report."""
-    with open_pipeline(study, workspace) as pipeline:
-        return results.of_training(pipeline.dated().tuned(), with_drift=False)
+    with open_pipeline(study, workspace, "train") as pipeline:
+        return studying.train(pipeline, whole_report=False)
 
 
-def report(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
-    """As `train`, and the report also looks for drift."""
-    with open_pipeline(study, workspace) as pipeline:
-        pipeline = pipeline.dated()
-        # Spark's stages go first, so that each engine starts once.
-        results.of_cohort(pipeline)
-        pipeline.drift()
-        pipeline.outcome_rates()
-        pipeline.from_spark(pipeline.cohort())
-        comparison = grid.compare(pipeline) if pipeline.study.compare else None
-        return results.of_training(pipeline.tuned(), with_drift=True, comparison=comparison)
+def run(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Trained:
+    """As `train`, and the report also has drift and the study's `compare`."""
+    with open_pipeline(study, workspace, "run") as pipeline:
+        return studying.train(pipeline, whole_report=True)
 
 
-run = report
+report = run
 
 
-def tune(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
-    """Search for the best settings, which `train` then uses."""
-    with open_pipeline(study, workspace) as pipeline:
-        return pipeline.dated().tune().summary | {"ran": pipeline.ran}
+def tune(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Tuned:
+    """Search for the best settings. Models use them only if the study has a `tune` section."""
+    with open_pipeline(study, workspace, "tune") as pipeline:
+        return studying.tune(pipeline)
 
 
-def compare(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
-    with open_pipeline(study, workspace) as pipeline:
+def compare(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Compared:
+    """Fit the study's grid of outcomes, windows, backbones, methods and seeds."""
+    from stablerisk.pipeline import grid
+
+    with open_pipeline(study, workspace, "compare") as pipeline:
+        pipeline.expect_ray()
         comparison = grid.compare(pipeline)
-        return pages.comparison_report(pipeline, comparison) | comparison.as_json() | {"ran": pipeline.ran}
+        page = pages.comparison_report(pipeline, comparison)
+        paths = {"report": str(page), "csv": str(page.parent)}
+        return cast(shown.Compared, {**results.of_ingest(pipeline), **comparison.as_json(), **paths})
 
 
-def drift(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
-    with open_pipeline(study, workspace) as pipeline:
-        return results.of_drift(pipeline)
+def drift(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Drifted:
+    """Find when and how the population's codes, and the outcome's rate, changed."""
+    with open_pipeline(study, workspace, "drift") as pipeline:
+        return studying.drift(pipeline)
 
 
-def explain(study: StudyLike, workspace: Folder = WORKSPACE, subject: str | None = None) -> Summary:
+def explain(study: StudyLike, workspace: Folder = WORKSPACE, subject: str | None = None) -> shown.Explained:
     """Risk and protective factors; with `subject`, also that one subject's visits."""
-    with open_pipeline(study, workspace) as pipeline:
-        pipeline = pipeline.dated().tuned()
-        explained = pipeline.explain(subject)
-        return pages.explanation_report(pipeline, explained) | explained.summary | {"ran": pipeline.ran}
+    with open_pipeline(study, workspace, "explain") as pipeline:
+        pipeline.expect_ray()
+        pipeline = fitting.tuned(pipeline.dated())
+        explained = fitting.explain(pipeline, subject)
+        page = pages.explanation_report(pipeline, explained)
+        return results.of_explanation(results.of_ingest(pipeline), explained.result, str(page), str(page.parent))
 
 
-def export(study: StudyLike, out: Folder, workspace: Folder = WORKSPACE) -> Summary:
+def export(study: StudyLike, out: Folder, workspace: Folder = WORKSPACE) -> shown.Exported:
     """Write events, splits, labels and predictions as MEDS into `out`: a new folder, or an earlier export."""
-    folder = UPath(Path(out).resolve() if is_local(str(out)) else out)
-    marker = folder / "metadata" / ".stablerisk"
-    if folder.is_file() or (folder.exists() and any(folder.iterdir()) and not marker.exists()):
-        raise InputError(f"{out} holds other files. An export needs a folder of its own.")
-    with open_pipeline(study, workspace) as pipeline:
-        pipeline = pipeline.dated().tuned()
-        trained = pipeline.train()
-        args = {
-            "data": str(pipeline.ingest.folder),
-            "cohort": str(pipeline.cohort().folder / "cohort"),
-            "predictions": str(trained.folder / "predictions"),
-            "threshold": trained.summary["threshold"],
-            "splits": list(trained.summary["metrics"]),
-            "simulated": pipeline.ingest.summary["simulated"],
-        }
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_bytes(marker, b"")
-        done = pipeline.run_job("spark", "export", folder, args)
-        return {"meds": str(folder), **done}
+    with open_pipeline(study, workspace, "export") as pipeline:
+        return studying.export(pipeline, out)
 
 
-def retrain(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) -> Summary:
-    """One scheduled tick, safe to repeat."""
-    with open_pipeline(study, workspace) as pipeline:
-        return retraining.tick(pipeline, _day(as_of)) | {"ran": pipeline.ran}
+def retrain(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) -> shown.Retrained:
+    """One scheduled retraining run, which sees nothing after `as_of`. It is safe to repeat."""
+    from stablerisk.serving import retraining
+
+    with open_pipeline(study, workspace, "retrain") as pipeline:
+        return retraining.retrain(pipeline, _day(as_of))
 
 
-def score(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) -> Summary:
-    """Risks for everyone eligible on the date, from the model in service."""
-    with open_pipeline(study, workspace) as pipeline:
-        return retraining.score(pipeline, _day(as_of)) | {"ran": pipeline.ran}
+def score(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) -> shown.Scored:
+    """Risks for everyone eligible on the date, from the model that was in service then."""
+    from stablerisk.serving import scoring
+
+    with open_pipeline(study, workspace, "score") as pipeline:
+        return scoring.score(pipeline, _day(as_of))
 
 
-def history(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
-    with open_pipeline(study, workspace) as pipeline:
-        service = Service(pipeline.workspace, pipeline.study.name)
-        return {"history": service.entries, "model": service.model_path()}
+def history(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.History:
+    """The study's retraining runs, promotions and rollbacks. It reads one commit, so it waits for no other command."""
+    from stablerisk.serving.service import Service
+
+    name = _loaded(study).name
+    service = Service(Workspace(workspace), name)
+    return {"history": [entry._asdict() for entry in service.entries], "model": service.model_path()}
 
 
-def rollback(study: StudyLike, workspace: Folder = WORKSPACE) -> Summary:
+def rollback(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.RolledBack:
     """Put the model that served before the present one back in service."""
-    with open_pipeline(study, workspace) as pipeline:
+    from stablerisk.serving.service import Service
+
+    with open_pipeline(study, workspace, "rollback") as pipeline:
         service = Service(pipeline.workspace, pipeline.study.name)
         service.roll_back()
         return {"action": "rolled_back", "model": service.model_path()}
 
 
-def prune(study: StudyLike, workspace: Folder = WORKSPACE, keep: int = 3) -> Summary:
-    """Delete all but the model in service and the `keep` latest others, and what replaced source files left behind."""
-    with open_pipeline(study, workspace) as pipeline:
-        return retraining.prune(pipeline, keep)
+def prune(study: StudyLike, workspace: Folder = WORKSPACE, keep: int = 3) -> shown.Pruned:
+    """Delete all but the model in service and the `keep` latest others, and tables that no stage reads any more."""
+    from stablerisk.serving import pruning
+
+    with open_pipeline(study, workspace, "prune") as pipeline:
+        return pruning.prune(pipeline.workspace, pipeline.study.name, keep)
 
 
 def reproduce(
@@ -185,13 +193,15 @@ def reproduce(
     workspace: Folder = WORKSPACE,
     quick: bool = False,
     overrides: Overrides = (),
-) -> Summary:
+) -> shown.Reproduced:
     """A paper's tables and figures, from the files at `claims`, or else from simulated ones."""
+    from stablerisk import recipes
+
     recipe = recipes.named(paper)
     if claims is None:
-        claims = str(Workspace(workspace).root / "simulated" / f"{paper}-{'quick' if quick else 'full'}")
+        claims = str(Workspace(workspace).folder("simulated", f"{paper}-{'quick' if quick else 'full'}"))
         simulate(claims, **recipe.simulation(quick))
-    with open_pipeline(recipes.base_study(paper, claims, quick, overrides), workspace) as pipeline:
-        return pages.recipe_report(pipeline, paper, recipe.TITLE, recipe.exhibits(pipeline, quick)) | {
-            "ran": pipeline.ran
-        }
+    with open_pipeline(recipes.base_study(paper, claims, quick, overrides), workspace, "reproduce") as pipeline:
+        pipeline.expect_ray()
+        page = pages.recipe_report(pipeline, paper, recipe.TITLE, recipe.exhibits(pipeline, quick))
+        return {**results.of_ingest(pipeline), "report": str(page), "csv": str(page.parent)}

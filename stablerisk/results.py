@@ -1,66 +1,123 @@
-"""What the commands return: the paths and figures of each stage, under the keys that `--json` prints."""
+"""Stages' typed results, under the keys that `--json` prints."""
 
-from stablerisk.pipeline import cohort_checks, grid
-from stablerisk.pipeline.stages import Pipeline
-from stablerisk.reporting import pages
-from stablerisk.serving import model_card
-from stablerisk.shared.errors import InputError
-from stablerisk.shared.jobs import Summary
+from stablerisk import result_types as shown
+from stablerisk.pipeline.stages import Output, Pipeline
+from stablerisk.reporting.claims_lag import lag_used
+from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
+from stablerisk.shared.stages.drift import DriftResult
+from stablerisk.shared.stages.ingest import Quality
+from stablerisk.shared.stages.training import ContestResult, ExplainResult, TrainResult
+from stablerisk.shared.study.sentences import describe
 
 
-def of_ingest(pipeline: Pipeline) -> Summary:
-    data = pipeline.ingest
-    paths = {name: str(data.folder / name) for name in ("events", "subjects", "follow_up", "rejects")}
-    warnings = [*data.summary["warnings"], *pipeline.warnings]
+def record(result: Result, *fields: str) -> shown.Record:
+    """Dates become text. A NaN stays a NaN."""
+    return result.model_dump(mode="json", include=set(fields) or None)
+
+
+def of_ingest(pipeline: Pipeline, *warnings: str) -> shown.Ingested:
+    folder = pipeline.ingest.folder
+    quality = pipeline.ingest.result
+    lag = lag_used(pipeline)
     return {
-        **paths,
-        "quality": data.summary,
-        "simulated": data.summary["simulated"],
-        "warnings": warnings,
+        "events": str(folder / "events"),
+        "subjects": str(folder / "subjects"),
+        "follow_up": str(folder / "follow_up"),
+        "rejects": str(folder / "rejects"),
+        "netted": str(folder / "netted"),
+        "quality": record(quality),
+        "claims_lag": {"days": lag.days, "why": lag.why, "complete_until": str(lag.complete_until)},
+        "simulated": quality.simulated,
+        "warnings": list(dict.fromkeys([*quality.warnings, *pipeline.warnings, *warnings])),
         "ran": pipeline.ran,
     }
 
 
-def of_cohort(pipeline: Pipeline) -> Summary:
-    made, shift = pipeline.cohort(), pipeline.study.dated_shift
-    cohort_checks.require_rows(made.summary)
-    paths = {name: str(made.folder / name) for name in ("cohort", "code_counts")}
-    dates = {"shift": {"date": str(shift.date), "adapt_until": str(shift.until)}} if shift else {}
-    return (
-        of_ingest(pipeline) | paths | {"sequences": str(pipeline.tensors.folder / "sequences")} | made.summary | dates
-    )
+def rows_not_stored(quality: Quality) -> list[str]:
+    """A scheduler shows warnings alone, so the commands that it runs repeat these from `quality`."""
+    unread = [f"Not read: {name} ({why})." for name, why in quality.files_not_read.items()]
+    rejected = [
+        f"{file.name}: {rows:,} rows were rejected: {reason}."
+        for file in quality.files
+        for reason, rows in file.rejected.items()
+    ]
+    return unread + rejected
 
 
-def of_training(pipeline: Pipeline, with_drift: bool, comparison: grid.Comparison | None = None) -> Summary:
-    found, trained = of_cohort(pipeline), pipeline.train()
-    summary = trained.summary
-    found["warnings"] += cohort_checks.unjudged_splits(found["splits"], summary["metrics"], pipeline.study)
-    if pipeline.study.train.crosswalk and summary["crosswalk"] is None:
-        found["warnings"].append(
-            "train.crosswalk was not applied: it needs a shift, and `crosswalk` or `auto` to keep it."
-        )
-    model_card.write(pipeline, pipeline.cohort(), trained)
-    drift, rates = (pipeline.drift(), pipeline.outcome_rates()) if with_drift else (None, None)
-    report = pages.study_report(pipeline, trained, drift, rates, comparison, found["warnings"])
-    found |= {name: str(trained.folder / name) for name in ("predictions", "model")}
-    found |= {name: summary[name] for name in ("metrics", "threshold", "auto", "outcome_drift") if name in summary}
-    if "weighting" in summary:
-        found["weighting"] = {name: summary["code_shift"][name] for name in ("effective_share", "gap_closed")}
-    rivals = {
-        split: {name: each["metrics"] for name, each in test["rivals"].items()}
-        for split, test in summary["tests"].items()
+def of_cohort(pipeline: Pipeline, made: Output[CohortResult], *warnings: str) -> shown.Cohorted:
+    cohort = made.result
+    found: shown.Cohorted = {
+        **of_ingest(pipeline, *pipeline.rule_notes(), *warnings),
+        "cohort": str(made.folder / "cohort"),
+        "code_counts": str(made.folder / "code_counts"),
+        "definition": describe(pipeline.study.cohort),
+        "attrition": [{"step": each.step, "rows": each.rows, "subjects": each.subjects} for each in cohort.attrition],
+        "splits": {name: record(counts) for name, counts in cohort.splits.items()},
+        "rule_matches": [record(rule) for rule in cohort.rule_matches],
+        "judged_from": str(cohort.judged_from) if cohort.judged_from else None,
     }
-    return found | {"baselines": rivals} | report
+    if matching := cohort.matching:
+        found["cases"] = matching.cases
+        found["cases_without_control"] = matching.cases_without_control
+        found["balance"] = [record(covariate) for covariate in matching.balance]
+    if shift := pipeline.study.dated_shift:
+        found["shift"] = {"date": str(shift.date), "adapt_until": str(shift.until)}
+    return found
 
 
-def of_drift(pipeline: Pipeline) -> Summary:
-    drift = pipeline.drift()
-    changes = [{key: change[key] for key in ("date", "score", "kinds", "codes")} for change in drift.summary["changes"]]
-    notes = [drift.summary["note"]] if "note" in drift.summary else []
-    found = {"changes": changes, "monthly": str(drift.folder / "monthly"), "warnings": notes, "ran": pipeline.ran}
-    try:
-        rates = pipeline.dated().outcome_rates()
-    except InputError as error:
-        rates = None
-        notes.append(f"The outcome rate was not tested. {error}")
-    return found | {"outcome_rate": rates and rates.summary} | pages.drift_report(pipeline, drift, rates)
+def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], report: str) -> shown.Trained:
+    result = trained.result
+    found: shown.Trained = {
+        **cohort,
+        "model": str(trained.folder / "model"),
+        "predictions": str(trained.folder / "predictions"),
+        "report": report,
+        "threshold": result.threshold,
+        "metrics": {split: metrics.as_json() for split, metrics in result.metrics.items()},
+        "baselines": {
+            split: {name: baseline.metrics.as_json() for name, baseline in test.baselines.items()}
+            for split, test in result.tests.items()
+        },
+    }
+    if result.procedure.auto:
+        found["auto"] = record(result.procedure.auto)
+    if result.procedure.weighting and result.code_shift:
+        found["weighting"] = record(result.code_shift, "effective_share", "gap_closed")
+    if result.outcome_drift:
+        found["outcome_drift"] = result.outcome_drift.as_json()
+    return found
+
+
+def of_contest(contest: ContestResult) -> shown.Record:
+    found = record(contest, "winner", "recalibrates", "thresholds", "judged_on_later_dates")
+    found["metrics"] = {name: metrics.as_json() for name, metrics in contest.metrics.items()}
+    found["leads"] = {name: lead.as_json() for name, lead in contest.leads.items()}
+    if contest.procedure and contest.procedure.auto:
+        found["auto"] = record(contest.procedure.auto)
+    return found
+
+
+def of_drift(
+    data: shown.Ingested, drift: Output[DriftResult], rates: OutcomeRates | None, report: str
+) -> shown.Drifted:
+    return {
+        **data,
+        "changes": [record(change, "date", "score", "kinds", "codes") for change in drift.result.changes],
+        "monthly": str(drift.folder / "monthly"),
+        "outcome_rate": record(rates) if rates else None,
+        "report": report,
+    }
+
+
+def of_explanation(data: shown.Ingested, explained: ExplainResult, report: str, csv: str) -> shown.Explained:
+    found: shown.Explained = {
+        **data,
+        "exact": explained.exact,
+        "factors": [record(factor) for factor in explained.factors],
+        "report": report,
+        "csv": csv,
+    }
+    if explained.subject:
+        found["subject"] = record(explained.subject)
+    return found

@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -25,14 +25,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 AsOf = Annotated[str, typer.Option(metavar="DATE", help="No event after this date is seen.")]
 
 
-def _finish(result: dict[str, Any], as_json: bool) -> None:
+def _finish(command: str, result: Mapping[str, object], as_json: bool) -> None:
     from stablerisk.cli import terminal
 
-    typer.echo(json.dumps(terminal.finite(result), default=str) if as_json else terminal.describe(result))
+    typer.echo(json.dumps(terminal.finite(result), default=str) if as_json else terminal.describe(command, result))
 
 
 def _on_study(name: str, study: str, workspace: str, sets: list[str] | None, as_json: bool, **others: Any) -> None:
-    _finish(getattr(stablerisk, name)(stablerisk.load_study(study, sets or ()), workspace=workspace, **others), as_json)
+    command = getattr(stablerisk, name)
+    _finish(name, command(stablerisk.load_study(study, sets or ()), workspace=workspace, **others), as_json)
 
 
 def _plain(name: str) -> Callable[..., None]:
@@ -58,7 +59,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Look at raw files and write a commented study for them."""
-    _finish(stablerisk.init(path, out), as_json)
+    _finish("init", stablerisk.init(path, out), as_json)
 
 
 @app.command()
@@ -109,24 +110,24 @@ def simulate(
         enrolment=enrolment,
         admissions_only=admissions_only,
     )
-    _finish(written, as_json)
+    _finish("simulate", written, as_json)
 
 
 for _name, _help in {
     "ingest": "Read the source files into Delta tables, and check their quality.",
-    "cohort": "Build the cohort and its tensors.",
+    "cohort": "Build the cohort: its rows, labels and splits.",
     "train": "Fit and evaluate the model.",
     "report": "Write the HTML report, with drift.",
     "run": "Run every stage that is not current, through to the report.",
-    "tune": "Search for the best settings, which train then uses.",
+    "tune": "Search for the best settings.",
     "compare": "Fit the study's grid of outcomes, windows, backbones, methods and seeds.",
     "drift": "Find when and how the population's codes changed.",
-    "history": "List the study's ticks, promotions and rollbacks.",
+    "history": "List the study's retraining runs, promotions and rollbacks.",
     "rollback": "Put the previous model back in service.",
 }.items():
     app.command(_name, help=_help)(_plain(_name))
 app.command("score", help="Score everyone eligible on a date with the model in service.")(_dated("score"))
-app.command("retrain", help="One scheduled tick: challenge the model in service, and promote a better one.")(
+app.command("retrain", help="One scheduled run: challenge the model in service, and promote a better one.")(
     _dated("retrain")
 )
 
@@ -169,7 +170,7 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Make a paper's tables and figures."""
-    _finish(stablerisk.reproduce(paper, claims, workspace, quick, sets or ()), as_json)
+    _finish("reproduce", stablerisk.reproduce(paper, claims, workspace, quick, sets or ()), as_json)
 
 
 def main() -> None:

@@ -1,17 +1,18 @@
 """A command's result in words, for the terminal."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
-from stablerisk.shared.jobs import Summary
+from stablerisk import result_types as shown
+from stablerisk.cli.layout import sparkline, table
+from stablerisk.shared.stages.ingest import Quality
 
 _PATHS = ("path", "study", "events", "rejects", "cohort", "predictions", "meds", "csv", "model", "report")
+_LEFT_TO_THE_CSV = ("accuracy", "precision", "recall", "brier", "log_loss")
 
 
-def finite(value: Any) -> Any:
+def finite(value: object) -> object:
     """JSON has no NaN."""
     if isinstance(value, dict):
         return {key: finite(item) for key, item in value.items()}
@@ -20,81 +21,149 @@ def finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _quality(quality: Summary) -> Iterator[str]:
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+
+
+def _data(result: shown.Ingested) -> Iterator[str]:
+    quality = Quality.model_validate(result["quality"])
+    lag = result["claims_lag"]
+    if quality.simulated:
+        yield "The data is simulated."
     yield (
-        f"Rows: {quality['rows_read']:,} read, {quality['rows_stored']:,} stored, "
-        f"{quality['rows_rejected']:,} rejected. "
-        f"{quality['subject_count']:,} subjects, {quality['data_start']} to {quality['data_end']}."
+        f"Rows: {quality.rows_read:,} read, {quality.rows_stored:,} stored, {quality.rows_rejected:,} rejected. "
+        f"{quality.subject_count:,} subjects, {quality.data_start} to {quality.data_end}."
     )
-    for reason, count in quality["rejected_by_reason"].items():
+    yield f"Claims lag: {lag['days']} days ({lag['why']}), so claims are complete until {lag['complete_until']}."
+
+
+def _ingest(result: shown.Ingested) -> Iterator[str]:
+    quality = Quality.model_validate(result["quality"])
+    yield from _data(result)
+    for reason, count in quality.rejected_by_reason.items():
         yield f"  rejected {count:,}: {reason}"
-    yield "Events: " + ", ".join(f"{count:,} {kind}" for kind, count in quality["events_by_kind"].items()) + "."
+    if quality.rows_netted:
+        yield f"  netted out {quality.rows_netted:,}: denied or reversed"
+    yield f"Events: {_listed(quality.events_by_kind)}."
+    yield f"Settings: {_listed(quality.events_by_setting)}. Stays: {quality.stays:,}."
     yield (
-        f"Unmapped ICD-9 diagnoses: {quality['unmapped_share']:.2%}. Events before birth: "
-        f"{quality['events_before_birth']:,}; after death: {quality['events_after_death']:,}."
+        f"Unmapped ICD-9 diagnoses: {quality.unmapped_share:.2%}. Events before birth: "
+        f"{quality.events_before_birth:,}; after death: {quality.events_after_death:,}."
     )
-    for table, months in quality["rows_by_month"].items():
-        counts = pd.Series(months).rename(pd.Period).resample("M").sum()
-        blocks = counts.groupby([place * 72 // max(len(counts), 72) for place in range(len(counts))]).mean()
-        bars = "".join(" ▁▂▃▄▅▆▇█"[math.ceil(8 * count / blocks.max())] for count in blocks)
-        yield f"  {table:<12} {counts.index[0]} {bars} {counts.index[-1]}"
-    for name, why in quality["files_not_read"].items():
+    for name, months in quality.rows_by_month.items():
+        if months:
+            yield f"  {name:<12} {min(months)} {sparkline(months)} {max(months)}"
+    for name, why in quality.files_not_read.items():
         yield f"Not read: {name} ({why})."
 
 
-def _table(rows: Any) -> str:
-    return str(pd.DataFrame(rows).to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
-
-
-def _lines(result: Summary) -> Iterator[str]:
-    if result.get("simulated"):
-        yield "The data is simulated."
-    if "quality" in result:
-        yield from _quality(result["quality"])
-    for step in result.get("attrition", ()):
+def _cohort(result: shown.Cohorted) -> Iterator[str]:
+    yield from _ingest(result)
+    yield from result["definition"]
+    for step in result["attrition"]:
         yield f"{step['rows']:>12,}  {step['step']}"
-    if "cases_without_control" in result:
+    if "cases" in result:
         yield f"{result['cases_without_control']:,} of {result['cases']:,} cases found no control."
+
+
+def _train(result: shown.Trained) -> Iterator[str]:
+    yield from _cohort(result)
     if "auto" in result:
         yield f"auto chose {result['auto']['chosen']} ({result['auto']['why']})."
-    if "metrics" in result:
-        shown = [(split, "this study", found) for split, found in result["metrics"].items() if split.startswith("test")]
-        shown += [
-            (split, name, found) for split, rivals in result["baselines"].items() for name, found in rivals.items()
-        ]
-        rows = [
-            {"split": split, "model": name, "AUROC": found["auroc"], "AUPRC": found["auprc"]}
-            for split, name, found in shown
-        ]
-        yield _table(sorted(rows, key=lambda row: row["split"], reverse=True)) if rows else "No test split has metrics."
-    if "changes" in result:
-        for change in result["changes"]:
-            yield f"The data changed in {change['date'][:7]}: {' and '.join(change['kinds']) or 'of no clear kind'}."
-        yield from [] if result["changes"] else ["No change was found in the monthly code distributions."]
-    if step := (result.get("outcome_rate") or {}).get("change"):
+    rows = [
+        {"split": split, "model": name, "AUROC": metrics["auroc"], "AUPRC": metrics["auprc"]}
+        for split in ("test_pre", "test_post")
+        if split in result["metrics"]
+        for name, metrics in {"this study": result["metrics"][split], **result["baselines"].get(split, {})}.items()
+    ]
+    yield table(rows) if rows else "No test split has metrics."
+
+
+def _changes(changes: Sequence[shown.Record]) -> Iterator[str]:
+    for change in changes:
+        yield f"The data changed in {change['date'][:7]}: {' and '.join(change['kinds']) or 'of no clear kind'}."
+    if not changes:
+        yield "No change was found in the monthly code distributions."
+
+
+def _drift(result: shown.Drifted) -> Iterator[str]:
+    yield from _data(result)
+    yield from _changes(result["changes"])
+    if result["outcome_rate"] and (step := result["outcome_rate"]["change"]):
         yield f"The outcome rate went from {step['before']:.2%} to {step['after']:.2%} by {step['date']}."
-    if "best" in result:
-        yield "Best settings: " + " ".join(f"--set {key}={value}" for key, value in result["best"].items())
-    if "summary" in result:
-        yield _table(pd.DataFrame(result["summary"]).filter(regex="^(?!accuracy|precision|recall|brier|log_loss)"))
-    if result.get("factors"):
-        overall = [factor for factor in result["factors"] if factor["group"] == "all"]
-        yield "\n".join(f"{each['importance']:+.3f}  {each['feature']}  {each['description']}" for each in overall[:10])
-    if result.get("history"):
-        yield _table(pd.DataFrame(result["history"]).drop(columns="question"))
-    if "action" in result:
-        yield result["action"].replace("_", " ").capitalize() + (
-            f": {result['reason']}." if "reason" in result else "."
-        )
-    if "unseen_share" in result:
-        yield f"Scored {result['rows']:,} subjects; {result['unseen_share']:.2%} of their codes are new to the model."
-    if "pruned" in result:
-        yield f"Pruned {len(result['pruned'])} models."
-    for warning in result.get("warnings", ()):
-        yield f"Warning: {warning}"
-    yield from (f"{key}: {result[key]}" for key in _PATHS if result.get(key))
 
 
-def describe(result: Summary) -> str:
+def _tune(result: shown.Tuned) -> Iterator[str]:
+    yield from _data(result)
+    yield "Best settings: " + " ".join(f"--set {key}={value}" for key, value in result["best"].items())
+
+
+def _compare(result: shown.Compared) -> Iterator[str]:
+    yield from _data(result)
+    yield table([{key: row[key] for key in row if not key.startswith(_LEFT_TO_THE_CSV)} for row in result["summary"]])
+
+
+def _explain(result: shown.Explained) -> Iterator[str]:
+    yield from _data(result)
+    overall = [factor for factor in result["factors"] if factor["group"] == "all"]
+    for factor in overall[:10]:
+        yield f"{factor['importance']:+.3f}  {factor['feature']}  {factor['description']}"
+
+
+def _verdict(verdict: shown.Verdict) -> Iterator[str]:
+    if "changes" in verdict:
+        yield from _changes(verdict["changes"])
+    action = verdict["action"].replace("_", " ").capitalize()
+    yield f"{action}: {verdict['reason']}." if "reason" in verdict else f"{action}."
+
+
+def _retrain(result: shown.Retrained) -> Iterator[str]:
+    yield from _data(result)
+    yield from _verdict(result)
+
+
+def _score(result: shown.Scored) -> Iterator[str]:
+    yield from _data(result)
+    if result["retraining"]:
+        yield from _verdict(result["retraining"])
+    yield f"Scored {result['rows']:,} subjects; {result['unseen_share']:.2%} of their codes are new to the model."
+
+
+def _history(result: shown.History) -> Iterator[str]:
+    entries = [{key: entry[key] for key in entry if key != "question"} for entry in result["history"]]
+    yield table(entries) if entries else "No retraining run has been recorded for this study."
+
+
+def _init(result: shown.Initialised) -> Iterator[str]:
+    if result["blanks"]:
+        yield f"Fill in what could not be told from the files: {', '.join(result['blanks'])}."
+
+
+_WORDS: dict[str, Callable[[Any], Iterator[str] | list[str]]] = {
+    "init": _init,
+    "simulate": lambda _: ["The data is simulated."],
+    "ingest": _ingest,
+    "cohort": _cohort,
+    "train": _train,
+    "run": _train,
+    "report": _train,
+    "tune": _tune,
+    "compare": _compare,
+    "drift": _drift,
+    "explain": _explain,
+    "export": _data,
+    "reproduce": _data,
+    "retrain": _retrain,
+    "score": _score,
+    "history": _history,
+    "rollback": lambda _: ["Rolled back."],
+    "prune": lambda result: [f"Pruned {len(result['pruned'])} models."],
+}
+
+
+def describe(command: str, result: Mapping[str, Any]) -> str:
+    lines = list(_WORDS[command](result))
+    lines += [f"Warning: {warning}" for warning in result.get("warnings", ())]
+    lines += [f"{key}: {result[key]}" for key in _PATHS if result.get(key)]
     # File names and codes are users' text, and must not steer the terminal.
-    return "".join(each if each.isprintable() or each == "\n" else "?" for each in "\n".join(_lines(result)))
+    return "".join(each if each.isprintable() or each == "\n" else "?" for each in "\n".join(lines))

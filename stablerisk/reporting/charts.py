@@ -1,8 +1,9 @@
-"""The pages' pictures, as SVG data addresses. Counts from 1 to 10 are left out of every one."""
+"""The pages' pictures, as SVG data addresses. Their coordinates can be read back, so none gives a small count."""
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from datetime import date
 from functools import wraps
 from typing import Any
 
@@ -12,9 +13,18 @@ import pandas as pd
 from cycler import cycler
 from matplotlib.figure import Figure
 
-from stablerisk.reporting.rendering import SMALL, can_show
+from stablerisk.reporting.small_counts import rounded
+from stablerisk.shared.privacy import is_small
+from stablerisk.shared.stages.cohort import Balance, OutcomeRate
+from stablerisk.shared.stages.drift import DriftResult
+from stablerisk.shared.stages.evaluation import CodeShift, DecisionCurve, GroupMetrics, TestDetails
+from stablerisk.shared.stages.training import Contribution, Weighting
 
-BLUE, ORANGE, GREEN, GREY = "#1f5fa8", "#d9730d", "#1a8a6a", "#7a828c"
+BLUE = "#1f5fa8"
+ORANGE = "#d9730d"
+GREEN = "#1a8a6a"
+GREY = "#7a828c"
+_CODES_SHOWN = 40
 _STYLE: Any = {
     "font.size": 9,
     "svg.fonttype": "none",
@@ -34,7 +44,8 @@ def chart(width: float = 8.6, height: float = 2.9) -> Callable[[Callable[..., No
         @wraps(draw)
         def picture(*args: Any) -> str:
             with matplotlib.rc_context(_STYLE):
-                figure, svg = Figure((width, height), layout="constrained"), io.BytesIO()
+                figure = Figure((width, height), layout="constrained")
+                svg = io.BytesIO()
                 draw(figure, *args)
                 figure.savefig(svg, format="svg", metadata={"Date": None})
             return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
@@ -44,19 +55,19 @@ def chart(width: float = 8.6, height: float = 2.9) -> Callable[[Callable[..., No
     return decorate
 
 
-def _months(labels: Any) -> np.ndarray:
+def _months(labels: Iterable[str]) -> np.ndarray:
     return np.array(list(labels), dtype="datetime64[M]")
 
 
-def _hidden(counts: Any) -> np.ndarray:
-    values = np.array(counts, float)
-    return np.where((values > 0) & (values <= SMALL), np.nan, values)
+def _hidden(counts: Iterable[float]) -> np.ndarray:
+    return np.array([np.nan if is_small(count) else count for count in counts], float)
 
 
 @chart(height=2.4)
-def outcome_rates(figure: Figure, rates: list[dict[str, Any]]) -> None:
-    shown, axes = [each for each in rates if each["events"] > SMALL], figure.subplots()
-    axes.plot(np.array([each["date"] for each in shown], "datetime64[D]"), [100 * each["rate"] for each in shown], "o-")
+def outcome_rates(figure: Figure, rates: list[OutcomeRate]) -> None:
+    shown = [each for each in rates if each.rate and not is_small(each.events, each.events / each.rate - each.events)]
+    axes = figure.subplots()
+    axes.plot(np.array([each.date for each in shown], "datetime64[D]"), [100 * each.rate for each in shown], "o-")
     axes.set(ylabel="With the outcome, %", ylim=(0, None))
 
 
@@ -64,44 +75,54 @@ def outcome_rates(figure: Figure, rates: list[dict[str, Any]]) -> None:
 def rows_by_month(figure: Figure, by_table: dict[str, dict[str, int]]) -> None:
     axes = figure.subplots()
     for table, months in by_table.items():
-        counts = pd.Series(months).rename(pd.Period).resample("M").sum()
-        axes.plot(_months(counts.index.astype(str)), _hidden(counts), label=table)
+        if months:
+            calendar = np.arange(np.datetime64(min(months)), np.datetime64(max(months)) + 1)
+            axes.plot(calendar, _hidden(months.get(str(month), 0) for month in calendar), label=table)
     axes.set(ylabel="Rows a month", ylim=0)
     figure.legend(loc="outside right upper")
 
 
 @chart()
-def auroc_by_month(figure: Figure, series: dict[str, list[dict[str, Any]]], shift: Any) -> None:
+def auroc_by_month(figure: Figure, series: dict[str, list[GroupMetrics]], shift: date | None) -> None:
     axes = figure.subplots()
-    for name, months in series.items():
-        table = pd.DataFrame(
-            [month for month in months if can_show(month)], columns=["group", "auroc", "auroc_low", "auroc_high"]
-        )
-        bars = axes.plot(_months(table.group), table.auroc, "o-", label=name, markersize=4, linewidth=0.8)
-        axes.vlines(_months(table.group), table.auroc_low, table.auroc_high, color=bars[0].get_color(), alpha=0.35)
+    for name, groups in series.items():
+        months = _months(each.group for each in groups)
+        aurocs = [each.metrics.auroc for each in groups]
+        bounds = np.array([(each.low, each.high) for each in aurocs], float).reshape(-1, 2)
+        line = axes.plot(months, [each.value for each in aurocs], "o-", label=name, markersize=4, linewidth=0.8)[0]
+        axes.vlines(months, *bounds.T, color=line.get_color(), alpha=0.35)
     if shift:
-        axes.axvline(shift, color=GREY, linestyle="--", label="shift")
+        axes.axvline(np.datetime64(shift), color=GREY, linestyle="--", label="shift")  # type: ignore[arg-type]
     axes.set(ylabel="AUROC", xlabel="Month of the prediction date")
     figure.legend(loc="outside right upper")
 
 
+def _smoothed(curve: DecisionCurve) -> np.ndarray:
+    """Each step of the raw curve is the few people whose risks lie between two thresholds."""
+    if len(set(curve.thresholds)) < len(curve.thresholds):
+        return np.array(curve.model)
+    return np.asarray(np.polynomial.Polynomial.fit(curve.thresholds, curve.model, 4)(np.array(curve.thresholds)))
+
+
 @chart(height=3.3)
-def calibration(figure: Figure, tests: dict[str, Any]) -> None:
+def calibration(figure: Figure, tests: dict[str, TestDetails]) -> None:
     left, right = figure.subplots(1, 2)
     top = 0.0
     for split, test in tests.items():
-        bins, curve = pd.DataFrame(test["calibration"]), test["decision_curve"]
-        line = left.plot(bins.probability, bins.label, "o-", label=split, markersize=4)[0]
-        right.plot(curve["thresholds"], curve["model"], color=line.get_color(), label=f"{split}: model")
-        right.plot(curve["thresholds"], curve["everyone"], ":", color=line.get_color(), label=f"{split}: treat all")
-        top = max(top, *curve["model"])
+        predicted = [each.predicted for each in test.calibration]
+        line = left.plot(predicted, [each.observed for each in test.calibration], "o-", label=split, markersize=4)[0]
+        curve = test.decision_curve
+        benefit = _smoothed(curve)
+        right.plot(curve.thresholds, benefit, color=line.get_color(), label=f"{split}: model")
+        right.plot(curve.thresholds, curve.everyone, ":", color=line.get_color(), label=f"{split}: treat all")
+        top = max(top, *benefit)
     left.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
     left.set(xlabel="Predicted risk", ylabel="Observed share", title="Calibration")
     right.axhline(0, color=GREY, linewidth=0.8)
     right.set(
         xlabel="Risk threshold",
         ylabel="Net benefit",
-        title="Decision curve",
+        title="Decision curve, smoothed",
         ylim=(-0.15 * top - 1e-6, 1.1 * top + 1e-6),
     )
     left.legend()
@@ -109,35 +130,38 @@ def calibration(figure: Figure, tests: dict[str, Any]) -> None:
 
 
 @chart(height=3.2)
-def code_distributions(figure: Figure, shift: dict[str, Any], weighted: bool) -> None:
-    shares = {name: 100 * np.array(curve[:40]) for name, curve in shift["shares"].items()}
-    places, axes = np.arange(len(shares["train"])), figure.subplots()
+def code_distributions(figure: Figure, shift: CodeShift, weighted: bool) -> None:
+    shares = {name: 100 * np.array(curve[:_CODES_SHOWN]) for name, curve in shift.shares.items()}
+    places = np.arange(len(shares["train"]))
+    axes = figure.subplots()
     later = next((name for name in ("test_post", "held_out") if name in shares), None)
     if later:
-        axes.bar(places, shares[later], color="#d5dae0", label=f"post-shift ({later})")
+        # A code that was common may be rare after the shift, and its exact share would give its count.
+        axes.bar(places, shares[later].round(1), color="#d5dae0", label=f"post-shift ({later})")
     axes.plot(places, shares["train"], "o", color=BLUE, markersize=3.5, label="train")
     if weighted:
         axes.plot(places, shares["weighted"], "x", color=ORANGE, markersize=5, label="train, weighted")
-    axes.set_xticks(places, [name[-16:] for name in shift["features"][:40]], rotation=90)
+    axes.set_xticks(places, [name[-16:] for name in shift.features[:_CODES_SHOWN]], rotation=90)
     axes.set(ylabel="Share of all codes (%)")
     axes.legend()
 
 
 @chart(height=2.5)
-def weights(figure: Figure, shift: dict[str, Any], curve: list[float], kept: int) -> None:
-    panels = figure.subplots(1, 2 if curve else 1, squeeze=False)[0]
-    panels[0].stairs(np.nan_to_num(_hidden(shift["weight_counts"])), shift["weight_edges"], fill=True)
+def weights(figure: Figure, shift: CodeShift, weighting: Weighting) -> None:
+    panels = figure.subplots(1, 2 if weighting.held_out_loss else 1, squeeze=False)[0]
+    panels[0].stairs([rounded(count) for count in shift.weight_counts], shift.weight_edges, fill=True)
     panels[0].set(xlabel="Weight", ylabel="Training rows")
-    if curve:
-        panels[1].plot(curve)
-        panels[1].axvline(kept, color=GREY, linestyle="--", label="step kept")
+    if weighting.held_out_loss:
+        panels[1].plot(weighting.held_out_loss)
+        panels[1].axvline(weighting.steps or 0, color=GREY, linestyle="--", label="step kept")
         panels[1].set(xlabel="Step", ylabel="Held-out loss (1 = unweighted)")
         panels[1].legend()
 
 
 @chart(width=6, height=2.0)
-def balance(figure: Figure, covariates: list[dict[str, Any]]) -> None:
-    axes, table = figure.subplots(), pd.DataFrame(covariates)
+def balance(figure: Figure, covariates: list[Balance]) -> None:
+    axes = figure.subplots()
+    table = pd.DataFrame(each.model_dump() for each in covariates)
     for name in ("before", "after"):
         axes.plot(table[name].astype(float), table.covariate, "o", label=f"{name} matching")
     axes.axvspan(-0.1, 0.1, color="#e8ebee")
@@ -146,10 +170,10 @@ def balance(figure: Figure, covariates: list[dict[str, Any]]) -> None:
 
 
 @chart(height=2.3)
-def drift_scores(figure: Figure, drift: dict[str, Any]) -> None:
+def drift_scores(figure: Figure, drift: DriftResult) -> None:
     axes = figure.subplots()
-    axes.plot(_months(drift["months"][1:]), drift["scores"])
-    axes.axhline(drift["alarm"], color=ORANGE, linestyle="--", label="alarm")
+    axes.plot(_months(drift.months[1:]), drift.scores)
+    axes.axhline(drift.alarm, color=ORANGE, linestyle="--", label="alarm")
     axes.set(ylabel="Step, in robust sd")
     axes.legend()
 
@@ -166,7 +190,8 @@ def code_trends(figure: Figure, months: list[str], totals: list[float], counts: 
 @chart(height=2.6)
 def grouped_bars(figure: Figure, means: pd.DataFrame, spreads: pd.DataFrame | None, label: str) -> None:
     """A group of bars for each row, and a colour for each column."""
-    axes, width = figure.subplots(), 0.8 / means.shape[1]
+    axes = figure.subplots()
+    width = 0.8 / means.shape[1]
     for place, column in enumerate(means):
         errors = None if spreads is None else spreads[column]
         axes.bar(np.arange(len(means)) + place * width, means[column], width, yerr=errors, label=str(column))
@@ -176,13 +201,14 @@ def grouped_bars(figure: Figure, means: pd.DataFrame, spreads: pd.DataFrame | No
 
 
 @chart(height=6)
-def heat_map(figure: Figure, entries: list[dict[str, Any]]) -> None:
+def heat_map(figure: Figure, entries: list[Contribution]) -> None:
     """The codes with the largest contributions, by visit."""
-    table = pd.DataFrame(entries)
+    table = pd.DataFrame(each.model_dump() for each in entries)
     table["name"] = (table.feature + " " + table.description).str[:52]
     grid = table.pivot_table("contribution", "name", "days_before", aggfunc="sum").iloc[:, ::-1]
     grid = grid.loc[grid.abs().max(axis=1).nlargest(30).index]
-    axes, reach = figure.subplots(), float(np.nanmax(grid.abs())) or 1.0
+    axes = figure.subplots()
+    reach = float(np.nanmax(grid.abs())) or 1.0
     cells = axes.pcolormesh(grid, cmap="RdBu_r", vmin=-reach, vmax=reach)
     step = len(grid.columns) // 20 + 1
     axes.set_yticks(np.arange(len(grid)) + 0.5, grid.index)

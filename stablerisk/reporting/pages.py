@@ -1,19 +1,29 @@
-"""Writing each page, and the CSV tables beside it, into the workspace."""
+"""Writing each page, and the CSV tables beside it, into the workspace.
 
+pandas, Jinja and matplotlib take a second to import, so they are loaded only when a page is written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
-import pandas as pd
 from upath import UPath
 
-from stablerisk.pipeline.grid import Comparison
 from stablerisk.pipeline.stages import Output, Pipeline
-from stablerisk.reporting import charts
-from stablerisk.reporting.rendering import render
-from stablerisk.shared.jobs import Summary
+from stablerisk.reporting.claims_lag import lag_used
+from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
+from stablerisk.shared.stages.drift import DriftResult
+from stablerisk.shared.stages.training import ContestResult, ExplainResult, TrainResult
 from stablerisk.shared.storage.files import write_bytes
-from stablerisk.shared.storage.spreadsheets import to_csv
 from stablerisk.shared.storage.workspace import stage_key
+from stablerisk.shared.study.model import Tune
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from stablerisk.pipeline.grid import Comparison
 
 
 @dataclass(frozen=True)
@@ -26,78 +36,102 @@ class Exhibit:
     pictures: tuple[str, ...] = ()
 
 
+def _render(pipeline: Pipeline, template: str, **values: object) -> bytes:
+    from stablerisk.reporting.rendering import render
+
+    return render(
+        template, study=pipeline.study, data=pipeline.ingest.result, lag=lag_used(pipeline), **values
+    ).encode()
+
+
 def _publish(
-    pipeline: Pipeline, template: str, identity: Any, tables: dict[str, pd.DataFrame], **values: Any
-) -> Summary:
-    data, study = pipeline.ingest.summary, pipeline.study
-    key = stage_key(
-        template, identity, study.dump("name", "cohort", "shift"), data["files_not_read"], data["simulated"]
+    pipeline: Pipeline, template: str, identity: object, tables: Mapping[str, pd.DataFrame], **values: object
+) -> UPath:
+    """`identity` stands for whatever in `values` the study and the data do not decide."""
+    data = pipeline.ingest.result
+    study = pipeline.study.dump("name", "cohort", "shift", "retrain")
+    key = stage_key(template, identity, study, data.files_not_read, data.simulated)
+    page = pipeline.workspace.folder("reports", key) / "report.html"
+    if page.exists():
+        return page
+    from stablerisk.reporting import charts
+    from stablerisk.shared.storage.spreadsheets import to_csv
+
+    for name, table in tables.items():
+        write_bytes(page.with_name(f"{name}.csv"), to_csv(table.assign(data="simulated") if data.simulated else table))
+    write_bytes(page, _render(pipeline, template, charts=charts, **values))
+    return page
+
+
+def card(
+    pipeline: Pipeline,
+    title: str,
+    cohort: CohortResult,
+    fitted: Output[TrainResult] | Output[ContestResult],
+    search: Tune | None,
+) -> bytes:
+    return _render(
+        pipeline,
+        "card.html",
+        title=title,
+        cohort=cohort,
+        fitted=fitted,
+        is_contest=isinstance(fitted.result, ContestResult),
+        search=search,
+        rule_notes=pipeline.rule_notes(),
     )
-    folder: UPath = pipeline.workspace.folder("reports", key)
-    if not (folder / "report.html").exists():
-        for name, table in tables.items():
-            write_bytes(folder / f"{name}.csv", to_csv(table.assign(data="simulated") if data["simulated"] else table))
-        write_bytes(folder / "report.html", render(template, study=study, data=data, charts=charts, **values).encode())
-    return {
-        "report": str(folder / "report.html"),
-        "simulated": data["simulated"],
-        **({"csv": str(folder)} if tables else {}),
-    }
 
 
 def study_report(
     pipeline: Pipeline,
-    trained: Output,
-    drift: Output | None,
-    rates: Output | None,
+    cohort: Output[CohortResult],
+    trained: Output[TrainResult],
+    drift: Output[DriftResult] | None,
     comparison: Comparison | None,
     warnings: list[str],
-) -> Summary:
+) -> UPath:
     return _publish(
         pipeline,
         "study.html",
         (trained.key, drift and drift.key, comparison and comparison.as_json(), warnings),
         comparison.tables if comparison else {},
         title=pipeline.study.name,
-        cohort=pipeline.cohort().summary,
-        trained=trained.summary,
-        drift=drift and drift.summary,
-        rates=rates and rates.summary,
+        cohort=cohort.result,
+        trained=trained.result,
+        drift=drift and drift.result,
+        rates=cohort.result.outcome_rates,
         comparison=comparison,
         warnings=warnings,
     )
 
 
-def comparison_report(pipeline: Pipeline, comparison: Comparison) -> Summary:
-    title = f"{pipeline.study.name}: comparison"
-    return _publish(
-        pipeline,
-        "part.html",
-        comparison.as_json(),
-        comparison.tables,
-        title=title,
-        part="comparison",
-        comparison=comparison,
-    )
+def _publish_section(
+    pipeline: Pipeline, section: str, identity: object, tables: Mapping[str, pd.DataFrame], **values: object
+) -> UPath:
+    values = {"title": f"{pipeline.study.name}: {section}", **values}
+    return _publish(pipeline, "section.html", identity, tables, section=section, **values)
 
 
-def drift_report(pipeline: Pipeline, drift: Output, rates: Output | None) -> Summary:
-    values = {"title": f"{pipeline.study.name}: drift", "drift": drift.summary, "rates": rates and rates.summary}
-    return _publish(pipeline, "part.html", (drift.key, rates and rates.key), {}, part="drift", **values)
+def comparison_report(pipeline: Pipeline, comparison: Comparison) -> UPath:
+    return _publish_section(pipeline, "comparison", comparison.as_json(), comparison.tables, comparison=comparison)
 
 
-def explanation_report(pipeline: Pipeline, explained: Output) -> Summary:
-    tables, title = {"factors": pd.DataFrame(explained.summary["factors"])}, f"{pipeline.study.name}: explanation"
-    return _publish(
-        pipeline, "part.html", explained.key, tables, title=title, part="explanation", explained=explained.summary
-    )
+def drift_report(pipeline: Pipeline, drift: Output[DriftResult], rates: OutcomeRates | None) -> UPath:
+    return _publish_section(pipeline, "drift", (drift.key, rates), {}, drift=drift.result, rates=rates, trained=None)
 
 
-def recipe_report(pipeline: Pipeline, paper: str, title: str, exhibits: list[Exhibit]) -> Summary:
+def explanation_report(pipeline: Pipeline, explained: Output[ExplainResult]) -> UPath:
+    import pandas as pd
+
+    tables = {"factors": pd.DataFrame(factor.model_dump() for factor in explained.result.factors)}
+    return _publish_section(pipeline, "explanation", explained.key, tables, explained=explained.result)
+
+
+def recipe_report(pipeline: Pipeline, paper: str, title: str, exhibits: list[Exhibit]) -> UPath:
     tables = {
         "-".join(each.title.lower().partition(".")[0].split()): each.table
         for each in exhibits
         if each.table is not None
     }
     identity = (paper, [table.to_csv() for table in tables.values()], [each.pictures for each in exhibits])
-    return _publish(pipeline, "part.html", identity, tables, title=title, part="exhibits", exhibits=exhibits)
+    return _publish_section(pipeline, "exhibits", identity, tables, title=title, exhibits=exhibits)

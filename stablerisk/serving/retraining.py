@@ -1,144 +1,121 @@
-"""The retraining policy: a scheduled tick, scoring with the model in service, and pruning."""
+"""The retraining policy: a scheduled run sets challengers against the model in service, and promotes a better one."""
 
 from dataclasses import replace
 from datetime import date, timedelta
 
-from stablerisk.pipeline import cohort_checks
-from stablerisk.pipeline.stages import Pipeline
-from stablerisk.serving import model_card
-from stablerisk.serving.service import Overtaken, Service
+from stablerisk import result_types as shown
+from stablerisk import results
+from stablerisk.pipeline import cohort_checks, fitting
+from stablerisk.pipeline.stages import Output, Pipeline
+from stablerisk.serving import line, model_card, tracking
+from stablerisk.serving.pruning import keep_only_latest
+from stablerisk.serving.service import Action, Overtaken, Service
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.jobs import Summary
-from stablerisk.shared.storage import tables
-from stablerisk.shared.storage.files import read_json, remove
-from stablerisk.shared.storage.workspace import DONE, digest, stage_key
+from stablerisk.shared.stages.drift import Change
+from stablerisk.shared.stages.training import ContestResult
 from stablerisk.shared.study.model import Study
 
-# A tick fits on every matured label already, which is all that these methods would add.
-_NEED_POST_SHIFT_LABELS = ("post_only", "pooled", "finetune")
 
-
-def _question(study: Study) -> str:
-    """A model can be compared with, and stand in for, only one with the same outcome, inputs and testing subjects."""
-    outcome = study.cohort.outcome.model_dump(exclude={"name"}, exclude_defaults=True)
-    return digest(study.seed, outcome, study.cohort.horizon_days, sorted(set(study.features.kinds)))
-
-
-def _open(pipeline: Pipeline) -> tuple[Pipeline, Service]:
+def as_served(pipeline: Pipeline) -> Pipeline:
+    """Without the shift. A run fits on every matured label, which is all that a method with labels would add."""
     study = pipeline.study
+    if study.cohort.design.kind == "table":
+        raise InputError(
+            "A `table` design has only the rows in its file, so it cannot be retrained or scored on a schedule. "
+            "Use a landmark design, or `train` it and score with `stablerisk.load_model(...).predict`."
+        )
     if study.cohort.design.kind != "landmark":
         raise InputError(
             f"A {study.cohort.design.kind} model ranks patients and gives no absolute risk, so it cannot be served. "
             "Use a landmark study, which can take this model over: train.pretrain: {study: ..., finetune: false}."
         )
-    service = Service(pipeline.workspace, study.name)
-    if service.entries and service.entries[-1]["question"] != _question(study):
-        raise InputError(
-            f"The model in service for '{study.name}' has another outcome, horizon, seed or features.kinds than this "
-            "study. Give the study a new name to start a new line of models."
-        )
-    train = replace(study.train, method="none") if study.train.method in _NEED_POST_SHIFT_LABELS else study.train
-    return pipeline.about(study.model_copy(update={"shift": None, "train": train})), service
+    train = replace(study.train, method="none") if study.train.needs.post_shift_labels else study.train
+    return pipeline.about(study.model_copy(update={"shift": None, "train": train}))
 
 
-def _stale(pipeline: Pipeline, day: date) -> list[str]:
-    return [f"The data ends on {pipeline.data_end}, before the as-of date."] if pipeline.data_end < day else []
+def data_warnings(pipeline: Pipeline, as_of: date) -> list[str]:
+    end = pipeline.span.end
+    # A run on the first of a month has the data up to the last of the one before.
+    stale = [f"The data ends on {end}, before the as-of date."] if end < as_of - timedelta(days=1) else []
+    return [*results.rows_not_stored(pipeline.ingest.result), *pipeline.rule_notes(), *stale]
 
 
-def _contest(pipeline: Pipeline, service: Service, as_of: date, stated: date | None) -> Summary:
-    study = pipeline.study
-    complete_until = min(as_of - timedelta(days=study.retrain.claims_lag_days), pipeline.data_end)
-    cohort = pipeline.cohort("tick", as_of, complete_until)
-    changes = sorted(pipeline.drift(complete_until).summary["changes"], key=lambda change: change["date"])
-    named = [change for change in changes if "coding" in change["kinds"]]
-    recoded = [date.fromisoformat(each["date"]) for each in named or changes if each["kinds"] != ["population"]]
-    inputs = pipeline.training_inputs(
-        cohort, stated if study.train.crosswalk else max(recoded, default=None), complete_until
-    )
-    inputs |= {"as_of": str(as_of), "in_service": service.model_path()}
-    inputs |= {"simulated": pipeline.ingest.summary["simulated"]}
-    output = pipeline.stage("ray", "tick", pipeline.fitting_key(inputs, study.name, study.retrain.metric), inputs)
-
-    winner = output.summary["winner"]
-    if winner:
-        model_card.write(pipeline, cohort, output)
-        reason = f"the {winner} model had a better {study.retrain.metric}" if service.entries else "the first model"
-        service.record(as_of, "promoted", output.key, _question(study), reason)
-    else:
-        reason = f"no challenger's {study.retrain.metric} was better beyond chance"
-        service.record(as_of, "kept", service.entries[-1]["version"], _question(study), reason)
-    found = {"action": "promoted" if winner else "kept", "reason": reason, "judged_from": cohort.summary["judged_from"]}
-    drift = [{key: change[key] for key in ("date", "kinds")} for change in changes]
-    return found | {"contest": output.summary, "changes": drift, "cohort": str(cohort.folder / "cohort")}
+def _crosswalk_date(asked: Study, changes: list[Change]) -> date | None:
+    """The date of the user's own table, or else that of the latest change that may have been one of coding."""
+    if asked.train.crosswalk and asked.dated_shift:
+        return asked.dated_shift.date
+    of_coding = [change for change in changes if "coding" in change.kinds]
+    return max((change.date for change in of_coding or changes if change.kinds != ["population"]), default=None)
 
 
-def tick(whole: Pipeline, as_of: date) -> Summary:
-    pipeline, service = _open(whole)
-    shift = whole.study.dated_shift
-    if pipeline.study.train.crosswalk and not shift:
+def _record(pipeline: Pipeline, service: Service, as_of: date, contest: Output[ContestResult]) -> Action:
+    question = line.question(pipeline.study)
+    reason = contest.result.reason
+    if contest.result.winner:
+        if service.version is None:
+            line.begin(pipeline, service)
+        service.record(as_of, "promoted", contest.key, question, reason)
+    elif service.version:
+        service.record(as_of, "kept", service.version, question, reason)
+    elif not any((entry.as_of, entry.reason) == (str(as_of), reason) for entry in service.entries):
+        service.record(as_of, "not_promoted", None, question, reason)
+    return service.entries[-1].action
+
+
+def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: date) -> tuple[shown.Verdict, list[str]]:
+    cohort = pipeline.cohort("retraining", as_of)
+    cohort_checks.require_trainable(cohort.result, pipeline.study)
+    drift = pipeline.drift(as_of)
+    changes = sorted(drift.result.changes, key=lambda change: change.date)
+    in_service = service.model_folder(service.version) if service.version else None
+    until = pipeline.span.complete_until(as_of)
+    request = fitting.contest_request(pipeline, cohort, as_of, _crosswalk_date(asked, changes), until, in_service)
+    contest = pipeline.stage(request)
+    if contest.result.winner:
+        model_card.write(pipeline, cohort, contest, search=asked.tune)
+    action = _record(pipeline, service, as_of, contest)
+    assert action != "rolled_back"
+    keep_only_latest(service, "retraining", [cohort.folder, drift.folder])
+    verdict: shown.Verdict = {
+        "action": action,
+        "model": service.model_path(),
+        "reason": contest.result.reason,
+        "judged_from": str(cohort.result.judged_from),
+        "contest": results.of_contest(contest.result),
+        "changes": [results.record(change, "date", "kinds") for change in changes],
+        "cohort": str(cohort.folder / "cohort"),
+    }
+    return verdict, contest.result.warnings
+
+
+def run(whole: Pipeline, as_of: date) -> tuple[shown.Verdict, list[str]]:
+    """The verdict, and the contest's warnings."""
+    asked = whole.study
+    pipeline = as_served(whole)
+    if asked.train.crosswalk and not asked.dated_shift:
         raise InputError("train.crosswalk applies from shift.date, and the study has none.")
-    warnings = ["A tick does not search: copy the best settings of `tune` into `train`."] if whole.study.tune else []
-    if as_of in service.ticks():
-        return {"action": "up_to_date", "model": service.model_path()}
-    if (latest := max(service.ticks(), default=as_of)) > as_of:
-        raise InputError(f"The last tick was as of {latest}. An earlier one would judge a model that saw its future.")
+    tracking.require_usable(asked)
+    service = Service(pipeline.workspace, asked.name)
+    latest = max(service.run_dates(), default=as_of)
+    is_done = as_of in service.run_dates()
+    if not is_done:
+        pipeline.expect_ray()
+    line.require_same(pipeline, service)
+    if is_done:
+        return {"action": "up_to_date", "model": service.model_path()}, []
+    if latest > as_of:
+        raise InputError(f"The last run was as of {latest}. An earlier one would judge a model that saw its future.")
     # A day's grace for time zones. Some sources shift their dates into the future.
-    if as_of > max(date.today() + timedelta(days=1), pipeline.data_end):
-        raise InputError(f"{as_of} is in the future. A tick as of then would bar every tick before it.")
-    warnings += _stale(pipeline, as_of - timedelta(days=pipeline.study.retrain.claims_lag_days))
+    if as_of > max(date.today() + timedelta(days=1), pipeline.span.end):
+        raise InputError(f"{as_of} is in the future. Runs go in order, so every run until then would be refused.")
     try:
-        return _contest(pipeline, service, as_of, shift.date if shift else None) | {
-            "model": service.model_path(),
-            "warnings": warnings,
-        }
+        return _hold_contest(pipeline, asked, service, as_of)
     except Overtaken:
-        return tick(whole, as_of)
+        return run(whole, as_of)
 
 
-def score(whole: Pipeline, as_of: date) -> Summary:
-    pipeline, service = _open(whole)
-    cohort = pipeline.cohort("score", as_of, as_of)
-    cohort_checks.require_rows(cohort.summary)
-    if not service.entries:
-        tick(whole, as_of)
-        _, service = _open(whole)
-    served = [entry for entry in service.lineage() if entry["as_of"] <= as_of.isoformat()]
-    if not served:
-        raise InputError(f"The first model is as of {service.lineage()[0]['as_of']}, so it saw events after {as_of}.")
-    model = service.model_folder(served[-1]["version"])
-    if not (model / "model.json").exists():
-        raise InputError(f"The model that was in service on {as_of} has been pruned.")
-    # A coder may have edited the crosswalk since the last scores.
-    edits = (model / "crosswalk.csv").read_bytes().hex() if (model / "crosswalk.csv").exists() else ""
-    args = {"cohort": str(cohort.folder), "tensors": str(pipeline.tensors.folder), "model": str(model)}
-    key = stage_key(cohort.key, served[-1]["version"], edits)
-    scored = pipeline.stage("ray", "score", key, {**args, "rows": cohort.summary["attrition"][-1]["rows"]})
-    paths = {"predictions": str(scored.folder / "predictions"), "model": str(model)}
-    return paths | scored.summary | {"model_version": served[-1]["version"], "warnings": _stale(pipeline, as_of)}
-
-
-def prune(pipeline: Pipeline, keep: int) -> Summary:
-    if keep < 0:
-        raise InputError("--keep must be 0 or more.")
-    workspace = pipeline.workspace
-    service = Service(workspace, pipeline.study.name)
-    standing = [entry["version"] for entry in service.lineage()]
-    promoted = [entry["version"] for entry in service.entries if entry["action"] == "promoted"]
-    # A model that was rolled back goes before one that a rollback may still need.
-    others = [version for version in promoted if version not in standing] + standing[:-1]
-    old = others[: max(len(others) - keep, 0)]
-    pruned = [version for version in old if (service.model_folder(version) / "model.json").exists()]
-    for folder in map(service.model_folder, old):
-        # A recalibrated model's card points to its parent's.
-        for path in [*folder.parent.glob(DONE), *folder.glob("*"), *folder.parent.glob("*")]:
-            if path.name not in (folder.name, "card.html", "manifest.json"):
-                remove(path)
-    ingests = list(workspace.root.glob(f"data/*/{DONE}"))
-    current = {read_json(done)["key"] for done in ingests}
-    for done in list(workspace.root.glob(f"tensors/*/{DONE}")):
-        if read_json(done)["summary"]["from"] not in current:
-            remove(done)
-            remove(done.parent)
-    for log in (log for done in ingests for log in done.parent.glob("*/_delta_log")):
-        tables.open_table(log.parent).vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
-    return {"pruned": pruned, "model": service.model_path()}
+def retrain(pipeline: Pipeline, as_of: date) -> shown.Retrained:
+    verdict, warnings = run(pipeline, as_of)
+    if verdict["model"] is None:
+        warnings = [*warnings, "No model is in service, so `score` cannot run."]
+    return {**results.of_ingest(pipeline, *data_warnings(pipeline, as_of), *warnings), **verdict}

@@ -1,7 +1,7 @@
 """Which model is in service, and how it came to be: a small Delta table that changes by one atomic commit."""
 
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
@@ -13,68 +13,105 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage import tables
 from stablerisk.shared.storage.workspace import Workspace, digest
 
-# `version` is the model in service after the entry, and `question` a digest of what that model predicts, and for whom.
-_SCHEMA = pa.schema(dict.fromkeys(("time", "as_of", "action", "version", "question", "reason"), pa.string()))
+Action = Literal["promoted", "kept", "not_promoted", "rolled_back"]
+
+
+class Entry(NamedTuple):
+    time: str
+    as_of: str | None
+    action: Action
+    # The model in service after the entry, if there is one.
+    version: str | None
+    # A digest of what that model predicts.
+    question: str
+    reason: str
+
+
+class Promotion(NamedTuple):
+    as_of: date
+    version: str
+
+
+_SCHEMA = pa.schema(dict.fromkeys(Entry._fields, pa.string()))
 
 
 class Overtaken(Exception):
     """Another command changed the history after this one read it."""
 
 
-def _entries(table: DeltaTable) -> list[dict[str, Any]]:
-    return list(table.to_pyarrow_dataset().to_table().to_pylist())
+def _entries(table: DeltaTable) -> list[Entry]:
+    return [Entry(**row) for row in table.to_pyarrow_dataset().to_table().to_pylist()]
+
+
+def read_history(path: UPath) -> list[Entry]:
+    return _entries(tables.open_table(path)) if tables.exists(path) else []
+
+
+def model_folder(workspace: Workspace, version: str) -> UPath:
+    # Workspaces of format 1 have another name for the stage, and programs hold the paths of their models.
+    earlier = workspace.root / "tick" / version
+    return (earlier if earlier.exists() else workspace.root / "contest" / version) / "model"
+
+
+def is_pruned(model: UPath) -> bool:
+    return not (model / "model.json").exists()
 
 
 class Service:
     def __init__(self, workspace: Workspace, name: str) -> None:
-        self.workspace, self.path = workspace, workspace.folder("service", digest(name))
+        self.workspace = workspace
+        self.name = name
+        self.path = workspace.folder("service", digest(name))
         self._table = tables.open_table(self.path) if tables.exists(self.path) else None
-        self.entries: list[dict[str, Any]] = _entries(self._table) if self._table else []
+        self.entries = _entries(self._table) if self._table else []
+
+    @property
+    def version(self) -> str | None:
+        return self.entries[-1].version if self.entries else None
 
     def model_folder(self, version: str) -> UPath:
-        return self.workspace.folder("tick", version) / "model"
+        return model_folder(self.workspace, version)
 
     def model_path(self) -> str | None:
-        return str(self.model_folder(self.entries[-1]["version"])) if self.entries else None
+        return str(self.model_folder(self.version)) if self.version else None
 
-    def lineage(self) -> list[dict[str, Any]]:
-        """The promotions that were not rolled back, oldest first; the last is the model in service."""
-        standing: list[dict[str, Any]] = []
+    def promotions(self) -> list[Promotion]:
+        """Those that were not rolled back, oldest first; the last is the model in service."""
+        standing: list[Promotion] = []
         for entry in self.entries:
-            if entry["action"] == "promoted":
-                standing.append(entry)
-            elif entry["action"] == "rolled_back":
+            if entry.action == "promoted" and entry.as_of and entry.version:
+                standing.append(Promotion(date.fromisoformat(entry.as_of), entry.version))
+            elif entry.action == "rolled_back":
                 standing.pop()
         return standing
 
-    def ticks(self) -> list[date]:
-        return [date.fromisoformat(entry["as_of"]) for entry in self.entries if entry["as_of"]]
+    def run_dates(self) -> list[date]:
+        """A run that left no model in service is not among them, so it can be tried again with other settings."""
+        return [date.fromisoformat(entry.as_of) for entry in self.entries if entry.as_of and entry.version]
 
-    def record(self, as_of: date | None, action: str, version: str, question: str, reason: str) -> None:
-        values = (datetime.now(UTC).isoformat(), as_of and as_of.isoformat(), action, version, question, reason)
-        entries = [*self.entries, dict(zip(_SCHEMA.names, values, strict=True))]
+    def record(self, as_of: date | None, action: Action, version: str | None, question: str, reason: str) -> None:
+        now = datetime.now(UTC).isoformat()
+        entries = [*self.entries, Entry(now, as_of.isoformat() if as_of else None, action, version, question, reason)]
         try:
             write_deltalake(
                 self._table or str(self.path),
-                pa.Table.from_pylist(entries, _SCHEMA),
+                pa.Table.from_pylist([entry._asdict() for entry in entries], _SCHEMA),
                 mode="overwrite" if self._table else "error",
                 storage_options=tables.storage_options(self.path),
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
         except DeltaError:
-            if self._read_again() != self.entries:
+            if read_history(self.path) != self.entries:
                 raise Overtaken from None
             raise
-        self._table, self.entries = tables.open_table(self.path) if self._table is None else self._table, entries
-
-    def _read_again(self) -> list[dict[str, Any]]:
-        return _entries(tables.open_table(self.path)) if tables.exists(self.path) else []
+        self._table = self._table or tables.open_table(self.path)
+        self.entries = entries
 
     def roll_back(self) -> None:
-        lineage = self.lineage()
-        if len(lineage) < 2:
+        promotions = self.promotions()
+        if len(promotions) < 2:
             raise InputError("There is no earlier model to roll back to.")
-        earlier = lineage[-2]
-        if not (self.model_folder(earlier["version"]) / "model.json").exists():
-            raise InputError(f"The earlier model, {earlier['version']}, was pruned.")
-        self.record(None, "rolled_back", earlier["version"], earlier["question"], f"from {lineage[-1]['version']}")
+        earlier = promotions[-2].version
+        if is_pruned(self.model_folder(earlier)):
+            raise InputError(f"The earlier model, {earlier}, was pruned.")
+        self.record(None, "rolled_back", earlier, self.entries[-1].question, f"from {self.version}")

@@ -1,0 +1,160 @@
+"""What each command returns, which is also what `--json` prints. Paths and dates are text."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+# A stage's typed result, or a piece of one, as JSON. Its keys are the fields of a class in `shared.stages`.
+Record = dict[str, Any]
+# `auroc`, `auroc_low`, `auroc_high`, `auprc` and so on.
+FlatMetrics = dict[str, float]
+
+
+class Initialised(TypedDict):
+    study: str
+    format: str
+    # The keys that are left for the user to fill in.
+    blanks: list[str]
+
+
+class Simulated(TypedDict):
+    path: str
+    simulated: bool
+    settings: Record
+    rows: dict[str, int]
+    files: list[str]
+
+
+class ClaimsLag(TypedDict):
+    days: int
+    why: str
+    complete_until: str
+
+
+class Ingested(TypedDict):
+    events: str
+    subjects: str
+    follow_up: str
+    rejects: str
+    netted: str
+    quality: Record
+    claims_lag: ClaimsLag
+    simulated: bool
+    warnings: list[str]
+    # Seconds spent in each stage that had to run.
+    ran: dict[str, float]
+
+
+class Step(TypedDict):
+    step: str
+    rows: int
+    subjects: int
+
+
+class Cohorted(Ingested):
+    cohort: str
+    code_counts: str
+    definition: list[str]
+    attrition: list[Step]
+    splits: dict[str, dict[str, int]]
+    rule_matches: list[Record]
+    judged_from: str | None
+    # Of a matched design.
+    cases: NotRequired[int]
+    cases_without_control: NotRequired[int]
+    balance: NotRequired[list[Record]]
+    shift: NotRequired[dict[str, str]]
+
+
+class Trained(Cohorted):
+    model: str
+    predictions: str
+    report: str
+    threshold: float
+    # By split; baselines by split and then by name.
+    metrics: dict[str, FlatMetrics]
+    baselines: dict[str, dict[str, FlatMetrics]]
+    auto: NotRequired[Record]
+    weighting: NotRequired[Record]
+    outcome_drift: NotRequired[FlatMetrics]
+    csv: NotRequired[str]
+
+
+class Tuned(Ingested):
+    best: Record
+    loss: float
+    trials: list[Record]
+
+
+class Compared(Ingested):
+    summary: list[Record]
+    differences: list[Record]
+    friedman: list[Record]
+    groups: list[Record]
+    fits: list[Record]
+    report: str
+    csv: str
+
+
+class Drifted(Ingested):
+    changes: list[Record]
+    monthly: str
+    outcome_rate: Record | None
+    report: str
+
+
+class Explained(Ingested):
+    exact: bool
+    factors: list[Record]
+    subject: NotRequired[Record]
+    report: str
+    csv: str
+
+
+class Exported(Ingested):
+    meds: str
+    ids_hashed: bool
+
+
+class Reproduced(Ingested):
+    report: str
+    csv: str
+
+
+class Verdict(TypedDict):
+    """A retraining run's outcome. A date that was done before has only `action` and `model`."""
+
+    action: Literal["promoted", "kept", "not_promoted", "up_to_date"]
+    model: str | None
+    reason: NotRequired[str]
+    judged_from: NotRequired[str]
+    contest: NotRequired[Record]
+    changes: NotRequired[list[Record]]
+    cohort: NotRequired[str]
+
+
+class Retrained(Ingested, Verdict):
+    pass
+
+
+class Scored(Ingested):
+    predictions: str
+    model: str
+    model_version: str
+    rows: int
+    unseen_share: float
+    # The run that made the first model, if this command had to start it.
+    retraining: Verdict | None
+
+
+class History(TypedDict):
+    history: list[Record]
+    model: str | None
+
+
+class RolledBack(TypedDict):
+    action: Literal["rolled_back"]
+    model: str | None
+
+
+class Pruned(TypedDict):
+    pruned: list[str]
+    model: str | None
