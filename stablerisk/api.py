@@ -118,8 +118,9 @@ def compare(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Compared:
         pipeline.expect_ray()
         comparison = grid.compare(pipeline)
         page = pages.comparison_report(pipeline, comparison)
+        data = results.of_ingest(pipeline, *comparison.warnings)
         paths = {"report": str(page), "csv": str(page.parent)}
-        return cast(shown.Compared, {**results.of_ingest(pipeline), **comparison.as_json(), **paths})
+        return cast(shown.Compared, {**data, **comparison.as_json(), **paths})
 
 
 def drift(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Drifted:

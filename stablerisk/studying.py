@@ -50,7 +50,8 @@ def train(pipeline: Pipeline, whole_report: bool) -> shown.Trained:
     tuned = fitting.tuned(pipeline)
     trained = fitting.train(tuned)
     model_card.write(tuned, made, trained, search=pipeline.study.tune)
-    described = results.of_cohort(tuned, made, *_training_warnings(tuned.study, made.result, trained.result))
+    warnings = _training_warnings(tuned.study, made.result, trained.result)
+    described = results.of_cohort(tuned, made, *warnings, *(comparison.warnings if comparison else ()))
     page = pages.study_report(tuned, made, trained, drifted, comparison, described["warnings"])
     found = results.of_training(described, trained, str(page))
     if comparison:

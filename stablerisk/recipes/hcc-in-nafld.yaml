@@ -17,6 +17,9 @@ cohort:
     min_follow_up_days: 1825
     mask_days: 182
     match: propensity
-features: {kinds: [diagnosis, drug, lab], demographics: [age, sex, race, marital_status]}
+# The paper also has race and marital status, which MarketScan lacks. Add them for a source that has them.
+features: {kinds: [diagnosis, drug, lab], demographics: [age, sex]}
 train: {backbone: retain, method: none, baselines: false}
-evaluate: {by: [sex]}
+# It ranks a code by its mean over a patient's visits, and takes the records as complete.
+evaluate: {by: [sex], contribution: mean}
+retrain: {claims_lag_days: 0}

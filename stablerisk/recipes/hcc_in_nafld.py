@@ -4,14 +4,15 @@ from typing import Any
 
 import pandas as pd
 
-from stablerisk.pipeline import grid_statistics
+from stablerisk.pipeline import fitting, grid_statistics
 from stablerisk.pipeline.grid import by_group, crossed, fit_grid
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes import type_one_error
 from stablerisk.recipes.tables import axis, choices, mean_and_sd
-from stablerisk.reporting import charts
+from stablerisk.reporting import charts, small_counts
 from stablerisk.reporting.pages import Exhibit
-from stablerisk.reporting.rendering import attrition_table, count
+from stablerisk.reporting.tables import attrition_table
+from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.storage.files import write_json
 from stablerisk.shared.storage.workspace import digest
 from stablerisk.shared.study.file import load_study, with_overrides
@@ -33,16 +34,31 @@ def _pretraining(pipeline: Pipeline, mask_days: int) -> str:
         "controls": 10,
         "match_on": ["sex", "first_age", "record_years"],
     }
-    study = pipeline.study.dump("seed", "source", "cohort")
+    study = pipeline.study.dump("seed", "source", "cohort", "retrain")
     study["cohort"] = {
         "outcome": study["cohort"]["outcome"],
         "min_age": 18,
+        "min_history_days": 0,
         "exclude_ever": [study["cohort"]["design"]["index"]],
     }
     study["cohort"]["design"] = design
     path = pipeline.workspace.folder("studies", f"{digest(study)}.yaml")
     write_json(path, study)
     return str(path)
+
+
+def _patient_set(name: str, cohort: CohortResult) -> dict[str, str]:
+    totals = pd.DataFrame(split.model_dump() for split in cohort.splits.values()).sum()
+    count = small_counts.of_attrition(cohort)
+    return {
+        "set": name,
+        "patients": count(totals.rows),
+        "HCC": count(totals.positives),
+        "censored": count(totals.censored),
+        "women": count(totals.women),
+        "mean age": f"{totals.years / totals.rows:.1f}",
+        "mean visits": f"{totals.visits / totals.rows:.1f}",
+    }
 
 
 def _patient_sets(pipeline: Pipeline, fits: pd.DataFrame) -> list[Exhibit]:
@@ -53,30 +69,15 @@ def _patient_sets(pipeline: Pipeline, fits: pd.DataFrame) -> list[Exhibit]:
         name: fits[fits.model == model].iloc[0].cohort
         for name, model in (("NAFLD", "DeepHit"), ("NAFLD, matched", "RETAIN"))
     }
-    sets["Case-control set"] = pipeline.about(pretraining).cohort().summary
-    rows = []
-    for name, cohort in sets.items():
-        totals = pd.DataFrame(cohort["splits"]).sum(axis=1)
-        rows.append(
-            {
-                "set": name,
-                "patients": count(totals.rows),
-                "HCC": count(totals.positives),
-                "censored": count(totals.censored),
-            }
-        )
-        rows[-1] |= {
-            "women": count(totals.women, totals.rows - totals.women),
-            "mean age": f"{totals.years / totals.rows:.1f}",
-            "mean visits": f"{totals.visits / totals.rows:.1f}",
-        }
+    sets["Case-control set"] = pipeline.about(pretraining).cohort().result
+    rows = [_patient_set(name, cohort) for name, cohort in sets.items()]
     matched = sets["NAFLD, matched"]
     return [
         Exhibit("Table 1. Patient sets", table=pd.DataFrame(rows)),
         Exhibit(
             "Attrition. With a mask of half a year",
-            table=attrition_table(matched["attrition"]),
-            pictures=(charts.balance(matched["balance"]),),
+            table=attrition_table(matched),
+            pictures=(charts.balance(matched.matching.balance),),
         ),
     ]
 
@@ -85,7 +86,7 @@ def _own_sex(fits: pd.DataFrame) -> pd.DataFrame:
     """With `auroc` on the patients of the sex that each model was trained on."""
 
     def auroc(fit: pd.Series) -> float:
-        groups = {group["group"]: group["auroc"] for group in fit.result["groups"]["sex"]}
+        groups = {group.group: group.metrics.auroc.value for group in fit.result.groups["sex"]}
         return float({"all": fit.auroc, "men": groups.get("M"), "women": groups.get("F")}[fit["trained on"]] or "nan")
 
     return fits.assign(auroc=fits.apply(auroc, axis=1))
@@ -93,9 +94,9 @@ def _own_sex(fits: pd.DataFrame) -> pd.DataFrame:
 
 def _explanations(pipeline: Pipeline) -> list[Exhibit]:
     transferred = {"train.pretrain.study": _pretraining(pipeline, 1460), "cohort.design.mask_days": 1460}
-    simulated = pipeline.ingest.summary["simulated"]
-    found = pipeline.about(with_overrides(pipeline.study, transferred)).explain(example_case=simulated).summary
-    factors = pd.DataFrame(found["factors"]).groupby("group", sort=False)
+    simulated = pipeline.ingest.result.simulated
+    found = fitting.explain(pipeline.about(with_overrides(pipeline.study, transferred)), example_case=simulated).result
+    factors = pd.DataFrame(factor.model_dump() for factor in found.factors).groupby("group", sort=False)
     ends = (
         pd.concat([factors.head(10), factors.tail(5)])
         .drop_duplicates()
@@ -105,11 +106,11 @@ def _explanations(pipeline: Pipeline) -> list[Exhibit]:
     figure = Exhibit(
         "Figure 5. One patient", "A real patient is shown only when asked for by id: `stablerisk explain --subject`."
     )
-    if simulated:
+    if found.subject:
         figure = Exhibit(
             figure.title,
             "The tested case with the highest score.",
-            pictures=(charts.heat_map(found["subject"]["entries"]),),
+            pictures=(charts.heat_map(found.subject.entries),),
         )
     return [
         Exhibit(
@@ -122,7 +123,8 @@ def _explanations(pipeline: Pipeline) -> list[Exhibit]:
 
 
 def exhibits(pipeline: Pipeline, quick: bool) -> list[Exhibit]:
-    seeds, days = (pipeline.study.training_seed,), (182, 1460) if quick else (182, 365, 730, 1460)
+    seeds = (pipeline.study.training_seed,)
+    days = (182, 1460) if quick else (182, 365, 730, 1460)
     masks = axis("mask days", "cohort.design.mask_days", days)
     transfers = [
         (names | {"transfer": label}, mask | change)
@@ -150,8 +152,10 @@ def exhibits(pipeline: Pipeline, quick: bool) -> list[Exhibit]:
     models = _own_sex(fit_grid(pipeline, crossed(choices("model", {"RETAIN": {}, "DeepHit": deephit}), SEXES), seeds))
     landmarks = fit_grid(pipeline, choices("model", versions), seeds)
     for name in ("observed", "predicted"):
-        landmarks[name] = [result["metrics"]["test_pre"][name] for result in landmarks.result]
-    own, axes = _own_sex(masked), ["mask days", "trained on", "transfer"]
+        figures = [getattr(result.metrics[result.tested_split], name) for result in landmarks.result]
+        landmarks[name] = pd.Series(figures).where(landmarks.auroc.notna())
+    own = _own_sex(masked)
+    axes = ["mask days", "trained on", "transfer"]
     bars = [models.pivot_table("auroc", "trained on", "model", how, sort=False) for how in ("mean", "std")]
     matrix = by_group(masked[masked.transfer == "no"], axes[:2])
     return [

@@ -5,9 +5,12 @@ cohort:
   require: [cad]
   outcome: heart_failure
   min_visits: 11
+  min_history_days: 0
   design: {kind: case_control, window_days: 180}
 # The paper's comparison gives its models diagnoses alone.
 features: {kinds: [diagnosis], demographics: [], time: false}
 shift: {date: 2015-10-01, adapt_until: 2015-12-31}
 # Its networks have no penalty on codes.
 train: {backbone: dipole, method: reweight, sparsity: 0}
+# It takes the claims as complete.
+retrain: {claims_lag_days: 0}

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from stablerisk.pipeline import grid_statistics
+from stablerisk.pipeline import fitting, grid_statistics
 from stablerisk.pipeline.grid import Variant, crossed, fit_grid
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes.tables import axis, choices, mean_and_sd, split_statistics
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
+from stablerisk.shared.privacy import is_small
 from stablerisk.shared.storage import tables
 from stablerisk.shared.study.file import with_overrides
 
@@ -39,10 +40,11 @@ def _backbones(*names: str) -> list[Variant]:
 def _main_tables(fit: Fit, quick: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
     grid = crossed(_backbones(*BACKBONES), BASIC_AND_WEIGHTED, OUTCOMES, _windows(360, 180, 90))
     fits = fit([cell for cell in grid if not quick or cell[0]["window"] == 180 or cell[0]["backbone"] == "gru"])
-    statistics, results = [], []
+    statistics = []
+    results = []
     for number, (outcome, rows) in enumerate(fits.groupby("outcome", sort=False), start=1):
         firsts = [cell for _, cell in rows.drop_duplicates("window").iterrows()]
-        lines = [line for cell in firsts for line in split_statistics(cell, window=cell.window)]
+        lines = [line for cell in firsts for line in split_statistics(cell)]
         statistics.append(Exhibit(f"Table {number}. Statistics, {outcome}", table=pd.DataFrame(lines)))
         table = mean_and_sd(rows, ["backbone", "method"], ["auprc", "accuracy", "auroc"], "window")
         results.append(
@@ -58,10 +60,11 @@ def _main_tables(fit: Fit, quick: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
     ]
 
 
-def _rivals(fit: Fit, windows: list[Variant]) -> list[Exhibit]:
-    rivals = {"AdaDiag": {"train.method": "adadiag", "train.backbone": "transformer"}, "DG": {"train.method": "dg"}}
-    methods = [BASIC_AND_WEIGHTED[0], *choices("method", rivals), BASIC_AND_WEIGHTED[1]]
-    fits, axes = fit(crossed(_backbones("dipole"), methods, OUTCOMES, windows)), ["outcome", "window", "method"]
+def _other_methods(fit: Fit, windows: list[Variant]) -> list[Exhibit]:
+    others = {"AdaDiag": {"train.method": "adadiag", "train.backbone": "transformer"}, "DG": {"train.method": "dg"}}
+    methods = [BASIC_AND_WEIGHTED[0], *choices("method", others), BASIC_AND_WEIGHTED[1]]
+    fits = fit(crossed(_backbones("dipole"), methods, OUTCOMES, windows))
+    axes = ["outcome", "window", "method"]
     top_two = grid_statistics.differences(fits[fits.method.isin(["DG", "Weighted"])], axes, ["method"], "auprc")
     return [
         Exhibit(
@@ -81,8 +84,8 @@ def _gru_experiments(fit: Fit, windows: list[Variant], quick: bool) -> list[Exhi
         crossed(gru, [({}, {"shift.random_post_split": True})], choices("training", trainings), OUTCOMES, windows)
     )
     base = crossed(gru, _windows(360), BASIC_AND_WEIGHTED[1:])
-    parts = {"Both losses": {}, "Without MSE": {"train.weights.alpha": 0}, "Without KL": {"train.weights.beta": 0}}
-    ablations = fit(crossed(base, choices("model", parts)))
+    losses = {"Both losses": {}, "Without MSE": {"train.weights.alpha": 0}, "Without KL": {"train.weights.beta": 0}}
+    ablations = fit(crossed(base, choices("model", losses)))
     lengths = fit(
         crossed(
             gru,
@@ -91,13 +94,13 @@ def _gru_experiments(fit: Fit, windows: list[Variant], quick: bool) -> list[Exhi
             axis("characters", "features.code_length", (1, 3, 7) if quick else (1, 2, 3, 4, 5, 7)),
         )
     )
-    lengths["codes"] = [result["vocabulary_size"] for result in lengths.result]
+    lengths["codes"] = [result.procedure.vocabulary_size for result in lengths.result]
     values = (0.1, 1) if quick else (0.01, 0.1, 1, 10)
     strengths = fit(
         crossed(base, axis("alpha", "train.weights.alpha", values), axis("beta", "train.weights.beta", values))
     )
     for fits in (ablations, strengths):
-        fits["gap closed"] = [result["code_shift"]["gap_closed"]["test_post"] for result in fits.result]
+        fits["gap closed"] = [result.code_shift.gap_closed["test_post"] for result in fits.result]
     return [
         Exhibit(
             "Table 6. Post-shift data alone",
@@ -126,14 +129,17 @@ def _population_figures(pipeline: Pipeline) -> list[Exhibit]:
 
     def by_year(groups: pd.Series, label: str) -> str:
         counts = pd.crosstab(year, groups)
-        return charts.grouped_bars(100 * counts.where(counts > 10).div(counts.sum(axis=1), axis=0), None, label)
+        # A year's shares add up to 100, so one small group hides them all.
+        counts = counts[[not is_small(*row) for row in counts.to_numpy()]]
+        return charts.grouped_bars(100 * counts.div(counts.sum(axis=1), axis=0), None, label)
 
     drift = pipeline.drift()
     monthly = tables.read_frame(drift.folder / "monthly").pivot_table("count", "month", "feature", fill_value=0)
     trends = partial(charts.code_trends, [str(month)[:7] for month in monthly.index], monthly.sum(axis=1).to_list())
     before = pd.to_datetime(monthly.index) < pd.Timestamp(pipeline.study.dated_shift.date)  # type: ignore[union-attr]
     shares = [side.sum() / side.sum().sum() for side in (monthly[before], monthly[~before])]
-    common, jumped = monthly.sum().nlargest(5).index, (shares[1] ** 0.5 - shares[0] ** 0.5).abs().nlargest(6).index
+    common = monthly.sum().nlargest(5).index
+    jumped = (shares[1] ** 0.5 - shares[0] ** 0.5).abs().nlargest(6).index
     ages = pd.cut(people.age, [0, 45, 50, 55, 60, 200], right=False, labels=["<45", "45-49", "50-54", "55-59", "60+"])
     pictures = (by_year(people.sex, "Sex (%)"), by_year(ages, "Age (%)"), trends(monthly[common].to_dict("list")))
     return [
@@ -145,16 +151,16 @@ def _population_figures(pipeline: Pipeline) -> list[Exhibit]:
 
 
 def _decay(pipeline: Pipeline) -> Exhibit:
-    series, shift = {}, pipeline.study.dated_shift
+    series = {}
+    shift = pipeline.study.dated_shift
     early = {
         "shift": {"date": "2014-01-01", "adapt_until": "2014-01-01"},
         "train.method": "none",
         "train.baselines": False,
     }
     for names, outcome in OUTCOMES:
-        series[names["outcome"]] = (
-            pipeline.about(with_overrides(pipeline.study, early | outcome)).train().summary["by_month"]
-        )
+        trained = fitting.train(pipeline.about(with_overrides(pipeline.study, early | outcome)))
+        series[names["outcome"]] = trained.result.by_month
     picture = charts.auroc_by_month(series, shift and shift.date)
     return Exhibit(
         "Figure 5. AUROC by month", "Trained on prediction dates up to the end of 2013.", pictures=(picture,)
@@ -166,7 +172,14 @@ def exhibits(pipeline: Pipeline, quick: bool) -> list[Exhibit]:
     windows = _windows(180) if quick else _windows(360, 180, 90)
     figures = _population_figures(pipeline)
     fits, main = _main_tables(fit, quick)
-    shift = fits[(fits.method == "Weighted") & (fits.window == 180)].result.iloc[0]["code_shift"]
-    note = f"The weights close {shift['gap_closed']['test_post']:.0%} of the gap to the post-shift test set."
+    shift = fits[(fits.method == "Weighted") & (fits.window == 180)].result.iloc[0].code_shift
+    note = f"The weights close {shift.gap_closed['test_post']:.0%} of the gap to the post-shift test set."
     weighted = Exhibit("Figure 7. Code distributions", note, pictures=(charts.code_distributions(shift, True),))
-    return [*main, *_rivals(fit, windows), *_gru_experiments(fit, windows, quick), *figures, _decay(pipeline), weighted]
+    return [
+        *main,
+        *_other_methods(fit, windows),
+        *_gru_experiments(fit, windows, quick),
+        *figures,
+        _decay(pipeline),
+        weighted,
+    ]

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-_HORIZON_YEARS, _YEARLY_HAZARD, _YEARLY_LOSS = 10, 0.01, 0.08
+_HORIZON_YEARS = 10
+_YEARLY_HAZARD = 0.01
+_YEARLY_LOSS = 0.08
 
 
 def rejection_rate(outcome_ratio: float, censoring_ratio: float, runs: int = 2000, patients: int = 2000) -> float:
