@@ -41,7 +41,7 @@ def moves(count, offset):
 @pytest.mark.parametrize("backbone", get_args(Backbone))
 def test_every_method_changes_every_backbone_s_model(backbone, monkeypatch, tmp_path):
     monkeypatch.setattr(loop, "FEWEST_STEPS", 1)
-    rows = make_rows(500, post_mix=0.95, visits=4)
+    rows = make_rows(500 if Train(backbone).neural else 1200, post_mix=0.95, visits=4)
     # The crosswalk undoes nothing here, so `auto` is given labels that call for a remedy.
     rows = rows.assign(label=np.where((rows["split"] == "adapt") & (rows["subject"] % 2 == 0), 1, rows["label"]))
     monkeypatch.setattr(auto, "ENOUGH_LABELS", 5)

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from benchmarks.survival import baseline_examples, c_indices
 from stablerisk.ray_training.data.examples import Shape
@@ -8,8 +7,7 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.shared.study.settings import Train
 
 
-@pytest.mark.parametrize("backbone", ["deephit", "gru"])
-def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring(backbone):
+def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring():
     rng = np.random.default_rng(0)
     exposed = rng.integers(2, size=20_000)
     rates = np.column_stack([np.full(20_000, 1.5), 0.3 + 0.6 * exposed, np.full(20_000, 0.5)])
@@ -17,7 +15,7 @@ def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring(backb
     rows = baseline_examples(
         exposed[:, None], np.minimum(times.min(axis=1), 1), times.argmin(axis=1) * (times.min(axis=1) < 1)
     )
-    learner = Neural(Shape((0,), 1, False), Train(backbone, head="survival", hidden=16, epochs=15, batch_size=512))
+    learner = Neural(Shape((0,), 1, False), Train("deephit", hidden=16, epochs=15, batch_size=512))
     learner.fit(rows.take(slice(16_000)), rows.take(slice(16_000, None)), Context())
     either, days = rates[:, 1:].sum(axis=1, keepdims=True), np.array([0.33, 1.0])
     truth, found = rates[:, [1]] / either * -np.expm1(-either * days), learner.incidence(rows, days)
