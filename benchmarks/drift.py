@@ -8,13 +8,13 @@ from datetime import date
 
 import pandas as pd
 import pyarrow as pa
-from stablerisk.spark_jobs.change_points import Scan, busy_months
 
 from stablerisk.shared.codes.features import feature_names
 from stablerisk.simulation.claims import claims_tables
 from stablerisk.simulation.patients import chunks
 from stablerisk.simulation.populations import Simulation
 from stablerisk.simulation.visits import ICD10_DAY
+from stablerisk.spark_jobs.drift.change_points import Scan, busy_months
 
 
 def monthly_counts(simulation):
@@ -44,7 +44,8 @@ def main():
         for run in range(runs):
             day = date(2016, 1 + run % 12, 1)
             simulation = Simulation(patients=patients, shifts=shifts, shift_date=day, seed=run, world=1 + run % 4)
-            found, planted = Scan(busy_months(monthly_counts(simulation))).changes(), pd.Period(day, "M")
+            found = Scan(busy_months(monthly_counts(simulation))).changes()
+            planted = pd.Period(day, "M")
             dated += bool(shifts) and found[:1] == [planted]
             others += any(month != planted or not shifts for month in found)
         print(f"{shifts or 'no shift'}: of {runs} runs, {dated} dated to the month, {others} with a false alarm")

@@ -14,7 +14,8 @@ def examples_from(histories, labels, tokens, weights=None):
     ids = np.array([token for visit in visits for token in visit], np.int32)
     offsets = np.cumsum([0, *map(len, visits)], dtype=np.int32)
     matrix = sparse.csr_array((np.ones(len(ids), np.float32), ids, offsets), shape=(len(visits), tokens))
-    lengths, count = np.array([len(history) for history in histories]), len(histories)
+    lengths = np.array([len(history) for history in histories])
+    count = len(histories)
     days = np.concatenate([30 * np.arange(-length, 0) for length in lengths]).astype(np.int32)
     end = lengths.cumsum()
     inputs = Examples.of_inputs(
@@ -27,7 +28,8 @@ def examples_from(histories, labels, tokens, weights=None):
 def planted(patients, tokens=30, visits=(3, 8), ordered=False, seed=0):
     """Cases have token 1; or, if `ordered`, everyone has tokens 1 and 2, and cases have 1 first."""
     rng = np.random.default_rng(seed)
-    labels, histories = rng.integers(2, size=patients), []
+    labels = rng.integers(2, size=patients)
+    histories = []
     for label in labels:
         history = [rng.integers(3, tokens, rng.integers(1, 5)).tolist() for _ in range(rng.integers(*visits))]
         early, late = sorted(rng.choice(len(history), 2, replace=False))

@@ -1,4 +1,4 @@
-"""Monthly ticks across October 2015 on simulated claims with every kind of shift, against never retraining."""
+"""Monthly retraining runs across October 2015 on simulated claims with every kind of shift, against never retraining."""
 
 import argparse
 import shutil
@@ -11,13 +11,15 @@ from matplotlib.figure import Figure
 import stablerisk
 from benchmarks import shift_data
 from stablerisk.api import open_pipeline
-from stablerisk.ray_training.data.loading import load_rows
-from stablerisk.ray_training.evaluation.performance import measure
-from stablerisk.ray_training.stages.experiment import predictions
-from stablerisk.serving.service import Service
+from stablerisk.pipeline import fitting
+from stablerisk.ray_training.evaluation.performance import Judge
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.stages.experiment import Experiment, predictions
+from stablerisk.serving.service import Service, model_folder
 from stablerisk.shared.days import day_number
 from stablerisk.shared.storage.workspace import Workspace
 from stablerisk.shared.study.file import with_overrides
+from stablerisk.shared.study.model import FITTING_BELOW
 
 MONTHS = pd.date_range("2015-09-01", "2016-08-01", freq="MS").date.tolist()
 DESIGN = {"kind": "landmark", "start": "2015-01-01", "every_months": 3, "horizon_days": 180}
@@ -26,24 +28,28 @@ DESIGN = {"kind": "landmark", "start": "2015-01-01", "every_months": 3, "horizon
 def replay(work, patients):
     """For each month, the model then in service and the first one, on that month's testing subjects."""
     changes = {"name": "replay", "cohort.design": DESIGN, "shift": None, "train": {"backbone": "logistic"}}
-    study, workspace = with_overrides(shift_data.simulated(work, 1, patients, "combined"), changes), work / "workspace"
+    study = with_overrides(shift_data.simulated(work, 1, patients, "combined"), changes)
+    workspace = work / "workspace"
     shutil.rmtree(Service(Workspace(workspace), study.name).path, ignore_errors=True)
     for month in MONTHS:
-        tick = stablerisk.retrain(study, month, workspace)
-        print(month, tick["action"], tick.get("reason"), tick.get("changes"), tick["ran"], flush=True)
+        run = stablerisk.retrain(study, month, workspace)
+        print(month, run["action"], run.get("reason"), run.get("changes"), run["ran"], flush=True)
     history = {entry["as_of"]: entry for entry in stablerisk.history(study, workspace)["history"]}
     monthly = {"cohort.design": {"kind": "landmark", "dates": MONTHS, "horizon_days": 180}}
     with open_pipeline(with_overrides(study, monthly), workspace) as pipeline:
-        rows = load_rows(pipeline.training_inputs(pipeline.cohort()))
+        rows = Experiment.load(fitting.from_spark(pipeline, pipeline.cohort()), pipeline.workspace.root, Context()).rows
     lines = []
     for month in MONTHS:
-        tested = rows.where((rows["split"] == "test_pre") & (rows["day"] == day_number(month)) & (rows["weight"] > 0))
-        for policy, tick in (("never retrained", history[str(MONTHS[0])]), ("monthly ticks", history[str(month)])):
-            table = predictions(stablerisk.load_model(workspace / "tick" / tick["version"] / "model"), tested)
+        tested = rows.where(
+            (rows["subject_hash"] >= FITTING_BELOW) & (rows["day"] == day_number(month)) & (rows["weight"] > 0)
+        )
+        for policy, run in (("never retrained", history[str(MONTHS[0])]), ("retrained monthly", history[str(month)])):
+            table = predictions(stablerisk.load_model(model_folder(pipeline.workspace, run["version"])), tested)
             ratio = (table.probability @ table.weight) / (table.label @ table.weight)
-            promoted = tick["action"] == "promoted" and tick["as_of"] == str(month)
+            promoted = run["action"] == "promoted" and run["as_of"] == str(month)
             lines.append(
-                {"month": month, "policy": policy, "ratio": ratio, "promoted": promoted} | measure(table, 0.5, 0, 0)
+                {"month": month, "policy": policy, "ratio": ratio, "promoted": promoted}
+                | Judge().measure(table).as_json()
             )
     return pd.DataFrame(lines)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.special import expit
+from upath import UPath
 
 from stablerisk.ray_training.evaluation import description
 from stablerisk.ray_training.evaluation.metrics import Scored
@@ -20,21 +21,18 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.task import for_fitting
 from stablerisk.ray_training.methods import METHODS
-from stablerisk.ray_training.stages import experiment
+from stablerisk.ray_training.stages.experiment import Experiment
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.study.file import with_overrides
 from stablerisk.shared.study.settings import Method
 
 
 def _ceilings(task, tested):
     """Fitted on all the labelled rows and on half of the post-shift test set, to score the other half; and back."""
-    logits, valid = (
-        {name: np.empty(len(tested)) for name in ("ceiling", "ceiling, blended")},
-        task.valid + task.held_out,
-    )
+    logits = {name: np.empty(len(tested)) for name in ("ceiling", "ceiling, blended")}
+    valid = task.valid + task.held_out
     for half in (False, True):
-        scored = (tested["draw"] * 1000 % 1 < 0.5) == half
-        known = {f"fit_{name}": tested[f"presumed_{name}"] for name in ("event", "days")}
+        scored = (tested["split_hash"] * 1000 % 1 < 0.5) == half
+        known = {f"fit_{name}": tested[name] for name in ("event", "days")}
         extra = for_fitting(tested.assign(**known, fit_weight=tested["weight"]).where(~scored))
         own = replace(task, _fits={})
         fitted = own.fit("ceiling", task.train + task.adapt + extra, valid, task.crosswalk)
@@ -43,11 +41,14 @@ def _ceilings(task, tested):
     return logits
 
 
-def fit_every_method(name, study, inputs, rows, seed, methods):
+def fit_every_method(name, fit, workspace, seed, methods):
     torch.set_num_threads(1)
     context = Context(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-    task = experiment.make_task(with_overrides(study, {"train.seed": seed}), rows, inputs, context)
-    tested, lines = rows.where((rows["split"] == "test_post") & (rows["weight"] > 0)), []
+    experiment = Experiment.load(fit.with_settings({"train.seed": seed}), workspace, context)
+    rows = experiment.rows
+    task = experiment.task()
+    tested = rows.where((rows["split"] == "test_post") & (rows["weight"] > 0))
+    lines = []
 
     def record(method, logits, **notes):
         found = Scored(tested["label"], expit(logits)).metrics(tested["weight"])
@@ -58,10 +59,10 @@ def fit_every_method(name, study, inputs, rows, seed, methods):
             fitted = METHODS[method](replace(task, settings=replace(task.settings, method=method)))
         except InputError:
             continue
-        notes = {"chosen": fitted.notes["auto"]["chosen"]} if method == "auto" else {}
+        notes = {"chosen": fitted.auto.chosen} if fitted.auto else {}
         if method in ("reweight", "balance"):
-            shift = description.code_shift(task.shift, fitted, rows)
-            notes = {"gap closed": shift["gap_closed"]["test_post"], "effective share": shift["effective_share"]}
+            shift = description.code_shift(task.shift, fitted.train, rows)
+            notes = {"gap closed": shift.gap_closed["test_post"], "effective share": shift.effective_share}
         record(method, fitted.model.logits(tested), **notes)
     for backbone, model in task.fit_tabular("plain", task.train, task.valid).items():
         record(f"none, {backbone}", model.logits(tested))
@@ -90,7 +91,6 @@ def print_tables(fits):
 def main():
     import stablerisk
     from benchmarks import shift_data
-    from stablerisk.ray_training.data.loading import load_rows
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
@@ -103,12 +103,12 @@ def main():
     methods = options.pop("methods")
     with stablerisk.keep_engines():
         prepared = list(shift_data.scenarios(**options))
-    for name, _, _, found in prepared:
+    for name, _, found in prepared:
         print(name, json.dumps(found), flush=True)
     jobs = [
-        (name, study, inputs, load_rows(inputs), seed, methods)
-        for name, study, inputs, _ in prepared
-        if inputs
+        (name, fit, UPath(options["work"].resolve() / "workspace"), seed, methods)
+        for name, fit, _ in prepared
+        if fit
         for seed in range(5)
     ]
     with get_context("spawn").Pool() as pool:

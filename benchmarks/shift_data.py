@@ -7,12 +7,11 @@ import pandas as pd
 
 import stablerisk
 from stablerisk.api import open_pipeline
-from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.pipeline import fitting
 from stablerisk.ray_training.evaluation.description import code_shift
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.task import Fitted
 from stablerisk.ray_training.methods import balance, reweight
-from stablerisk.ray_training.stages.experiment import make_task
+from stablerisk.ray_training.stages.experiment import Experiment
 from stablerisk.shared.codes import icd
 from stablerisk.shared.storage import tables
 from stablerisk.shared.study.file import with_overrides
@@ -33,40 +32,40 @@ COMMON = 0.001
 
 def _crosswalk_score(pipeline, moves, world, recoded):
     """How many planted moves of common codes were found, and how many moves were found that were not planted."""
-    counts = tables.read_frame(pipeline.tensors.folder / "codes").query("system == 'icd9cm'").set_index("code").events
+    counts = (
+        tables.read_frame(pipeline.ingest.folder / "codes").query("system == 'icd9cm'").groupby("code").events.sum()
+    )
     planted = {
         (new, icd.to_icd10(old, 3)[0]): counts.get(old, 0) / counts.sum() >= COMMON
         for old, new, share in zip(world.icd9, world.moved_icd10, world.moved_share, strict=True)
         if share and recoded
     }
-    found, common = {(move["code"], move["predecessor"]) for move in moves}, {move for move in planted if planted[move]}
+    found = {(move.code, move.predecessor) for move in moves}
+    common = {move for move in planted if planted[move]}
     return {"common moves": len(common), "of them found": len(common & found), "false moves": len(found - set(planted))}
 
 
 def _prepared(name, study, work, world=None, recoded=False):
     with open_pipeline(study, work / "workspace") as pipeline:
         cohort = pipeline.cohort()
-        inputs = pipeline.training_inputs(cohort)
-        found = {"rows": {split: counts["rows"] for split, counts in cohort.summary["splits"].items()}}
-        found["drift"] = [(change["date"], change["kinds"]) for change in pipeline.drift().summary["changes"]]
-        moves = inputs["crosswalk"]["moves"]
-        return (
-            name,
-            study,
-            inputs,
-            found | (_crosswalk_score(pipeline, moves, world, recoded) if world else {"moves": len(moves)}),
-        )
+        fit = fitting.training_inputs(pipeline, cohort)
+        found = {"rows": {split: counts.rows for split, counts in cohort.result.splits.items()}}
+        found["drift"] = [(str(change.date), change.kinds) for change in pipeline.drift().result.changes]
+        moves = fit.crosswalk.moves
+        found |= _crosswalk_score(pipeline, moves, world, recoded) if world else {"moves": len(moves)}
+    return name, fit, found
 
 
 def _weights_alone(name, study, work):
     with open_pipeline(with_overrides(study, {"train.method": "reweight"}), work / "workspace") as pipeline:
-        inputs = pipeline.training_inputs(pipeline.cohort())
-    rows, found = load_rows(inputs), {}
-    task = make_task(study, rows, inputs, Context())
+        fit = fitting.training_inputs(pipeline, pipeline.cohort())
+    experiment = Experiment.load(fit, pipeline.workspace.root, Context())
+    task = experiment.task()
+    found = {}
     for method in (reweight, balance):
-        shift = code_shift(task.shift, Fitted(None, *method.learn_weights(task)), rows)
-        found[method.__name__.rpartition(".")[2]] = {key: shift[key] for key in ("gap_closed", "effective_share")}
-    return name, study, None, found
+        shift = code_shift(task.shift, method.learn_weights(task)[0], experiment.rows)
+        found[method.__name__.rpartition(".")[2]] = shift.model_dump(include={"gap_closed", "effective_share"})
+    return name, None, found
 
 
 def _olmsted(public_data, folder):
@@ -102,10 +101,8 @@ def _recoded_synpuf(public_data, folder, work):
         events, people, spells = (
             tables.read_frame(pipeline.ingest.folder / name, columns) for name, columns in _SYNPUF_COLUMNS.items()
         )
-    events, rng = (
-        events[events.kind == "diagnosis"].sort_values(["subject_id", "date", "code"]),
-        np.random.default_rng(0),
-    )
+    events = events[events.kind == "diagnosis"].sort_values(["subject_id", "date", "code"])
+    rng = np.random.default_rng(0)
     recoded = (pd.to_datetime(events.date) >= "2009-07-01") & events.code.map(icd.gem()).map(
         bool, na_action="ignore"
     ).eq(True)
@@ -147,7 +144,7 @@ def simulated(work, world, patients, name):
 
 
 def scenarios(work, world, patients, public_data, shifts):
-    """For each: its name, study and training inputs, and what drift and the crosswalk found."""
+    """For each: its name, what to fit, and what drift and the crosswalk found."""
     work = work.resolve()
     for name in shifts:
         study = simulated(work, world, patients, name)

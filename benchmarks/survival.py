@@ -32,7 +32,8 @@ def baseline_examples(features, time, event):
 
 def c_indices(path, seed):
     """For each cause. Times are replaced by their quantiles among the training rows, which keeps their order."""
-    table, (time, event, pattern) = pd.read_csv(path), SETS[path.name]
+    table = pd.read_csv(path)
+    (time, event, pattern) = SETS[path.name]
     train, valid, test = np.split(
         np.random.default_rng(seed).permutation(len(table)), [int(len(table) * share) for share in (0.64, 0.8)]
     )
@@ -42,7 +43,9 @@ def c_indices(path, seed):
     rows = baseline_examples(features, quantile, table[event].to_numpy())
     learner = Neural(Shape((0,), features.shape[1], False), Train("deephit"))
     learner.fit(rows.take(train), rows.take(valid), Context(seed))
-    grid, times, events = np.linspace(0.01, 1, 100), table[time].to_numpy()[test], rows.event[test]
+    grid = np.linspace(0.01, 1, 100)
+    times = table[time].to_numpy()[test]
+    events = rows.event[test]
     in_days = np.quantile(table[time].iloc[train], grid)
     return [
         concordance(learner.incidence(rows.take(test), grid, cause), in_days, times, events == cause)
