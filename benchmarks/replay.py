@@ -1,4 +1,4 @@
-"""Monthly retraining runs across October 2015 on simulated claims with every kind of shift, against never retraining."""
+"""Monthly retraining across October 2015 on simulated claims with every kind of shift, against never retraining."""
 
 import argparse
 import shutil

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from stablerisk.ray_training.data.histories import ranges
+from stablerisk.shared.ragged import ranges
 
 AUTOENCODER_EPOCHS, AUTOENCODER_BATCH = 1000, 32
 

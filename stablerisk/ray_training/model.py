@@ -52,14 +52,20 @@ class Model:
     def predict(
         self, events: pd.DataFrame, subjects: pd.DataFrame, as_of: date | str, horizon_days: int | None = None
     ) -> pd.DataFrame:
-        """Each subject's `probability` from the events up to `as_of`. The frames are like the workspace's tables."""
-        # The readers take time to load, and training needs none of them.
-        from stablerisk.ray_training.data.frames import rows_from_frames
+        """Each subject's `probability` from the events known by `as_of`. The frames are like the workspace's tables.
 
-        day = pd.Timestamp(as_of).date()
-        rows = rows_from_frames(events, subjects, day, self.vocabulary.features)
+        The result's `attrs["unknown_code_share"]` is the share of their codes that the model does not know.
+        """
+        # The readers take time to load, and training needs none of them.
+        from stablerisk.ray_training.data.frames import prediction_day, rows_from_frames
+
+        day = prediction_day(as_of)
+        rows = rows_from_frames(events, subjects, day, self.vocabulary)
         if horizon_days in (None, self.horizon_days):
             probability = expit(self.logits(rows))
         else:
             probability = self.incidence(rows, np.array([horizon_days]))[:, 0]
-        return pd.DataFrame({"subject_id": rows["subject_id"], "prediction_date": day, "probability": probability})
+        risks = pd.DataFrame({"subject_id": rows["subject_id"], "prediction_date": day, "probability": probability})
+        unknown, codes = self.vocabulary.unknown_codes(rows)
+        risks.attrs["unknown_code_share"] = float(unknown / max(codes, 1))
+        return risks

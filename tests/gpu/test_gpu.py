@@ -20,7 +20,8 @@ CUDA = torch.device("cuda")
 
 @pytest.mark.parametrize("backbone", ENCODERS)
 def test_learns_on_the_gpu_and_scores_the_same_on_the_cpu(backbone):
-    train, test = planted(1000), planted(300, seed=1)
+    train = planted(1000)
+    test = planted(300, seed=1)
     learner = Neural(shape_of(train), Train(backbone, hidden=32, epochs=5, learning_rate=0.01))
     learner.fit(train, test, Context(device=CUDA))
     on_cpu = copy.copy(learner)
@@ -32,7 +33,8 @@ def test_learns_on_the_gpu_and_scores_the_same_on_the_cpu(backbone):
 
 @pytest.mark.parametrize("backbone", ENCODERS)
 def test_an_epoch_never_waits_for_the_device(backbone):
-    train, settings = planted(512), Train(backbone)
+    train = planted(512)
+    settings = Train(backbone)
     trainer = Trainer(Network(shape_of(train), settings), train, settings, Context(device=CUDA))
     trainer.run_epoch(0)
     before = trainer.parameters[0].clone()

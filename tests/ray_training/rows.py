@@ -124,7 +124,10 @@ def make_task(rows, backbone="logistic", method="none", **others):
 
 class _ThreadGroup(Group):
     def __init__(self, rank, slots, barrier):
-        self.rank, self.size, self.slots, self.barrier = rank, len(slots), slots, barrier
+        self.rank = rank
+        self.size = len(slots)
+        self.slots = slots
+        self.barrier = barrier
 
     def gather(self, item):
         self.slots[self.rank] = item
@@ -139,6 +142,7 @@ class _ThreadGroup(Group):
 
 def on_two_workers(work):
     """Runs `work(group)` in two threads. A collective call that only one of them makes breaks the barrier."""
-    slots, barrier = [None, None], threading.Barrier(2)
+    slots = [None, None]
+    barrier = threading.Barrier(2)
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(work, (_ThreadGroup(rank, slots, barrier) for rank in range(2))))

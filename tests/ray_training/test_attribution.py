@@ -21,7 +21,8 @@ def test_retain_s_contributions_and_bias_sum_to_its_logit():
 
 @pytest.mark.parametrize("backbone", ["retain", "gru", "boosting"])
 def test_the_planted_code_ranks_first_overall_and_in_each_sex(backbone):
-    model, rows = METHODS["none"](make_task(ROWS, backbone)).model, ROWS.where(np.arange(len(ROWS)) < 200)
+    model = METHODS["none"](make_task(ROWS, backbone)).model
+    rows = ROWS.where(np.arange(len(ROWS)) < 200)
     factors = explanation.factors(model, rows)
     firsts = {factor.group: factor.feature for factor in reversed(factors)}
     assert firsts == dict.fromkeys(("all", "F", "M"), "diagnosis:local:c0")

@@ -18,7 +18,9 @@ from stablerisk.ray_training.fitting.ridge import ridge_logistic
 from stablerisk.ray_training.models.backbones import ENCODERS
 from stablerisk.shared.study.settings import Backbone, Train
 
-TRAIN, VALID, TEST = planted(800), planted(200, seed=1), planted(300, seed=2)
+TRAIN = planted(800)
+VALID = planted(200, seed=1)
+TEST = planted(300, seed=2)
 
 
 def fitted(backbone, train, valid, time=True, epochs=3):
@@ -73,7 +75,8 @@ def test_a_sequence_model_learns_which_code_came_first(backbone):
 
 
 def test_the_lasso_silences_the_codes_that_say_nothing():
-    train, valid = planted(600, tokens=300), planted(200, tokens=300, seed=1)
+    train = planted(600, tokens=300)
+    valid = planted(200, tokens=300, seed=1)
     noise = np.random.default_rng(0).random(len(train)) < 0.25
 
     def sizes(sparsity):
@@ -81,12 +84,14 @@ def test_the_lasso_silences_the_codes_that_say_nothing():
         learner.fit(replace(train, event=train.event ^ noise), valid, Context())
         return learner.network.encoder.embedding.codes.weight.detach().norm(dim=1)
 
-    plain, shrunk = sizes(0), sizes(Train.sparsity)
+    plain = sizes(0)
+    shrunk = sizes(Train.sparsity)
     assert shrunk.argmax() == 1 and shrunk.median() < plain.median() / 3
 
 
 def test_logistic_regression_is_scikit_learn_s():
-    design, weight = design_matrix(TRAIN, shape_of(TRAIN)), np.random.default_rng(0).uniform(0, 2, len(TRAIN))
+    design = design_matrix(TRAIN, shape_of(TRAIN))
+    weight = np.random.default_rng(0).uniform(0, 2, len(TRAIN))
     origin = np.zeros(design.shape[1] + 1)
     ours = ridge_logistic(design, TRAIN.label, weight, 10, origin, origin, Group())
     theirs = LogisticRegression(C=0.1, tol=1e-8, max_iter=1000).fit(design.toarray().astype(float), TRAIN.label, weight)
@@ -94,7 +99,9 @@ def test_logistic_regression_is_scikit_learn_s():
 
 
 def test_deephit_s_baseline_reads_only_a_lab_s_latest_result():
-    low, high, condition = 1, 2, 3
+    low = 1
+    high = 2
+    condition = 3
     examples = examples_from(
         [[[low, condition], [high]], [[condition], [condition], [high]], [[high, condition], [low]]], [0, 1, 0], 4
     )

@@ -10,6 +10,7 @@ from upath import UPath
 
 from stablerisk.ray_training.data.histories import sum_visits
 from stablerisk.ray_training.fitting import censoring
+from stablerisk.ray_training.fitting.follow_up import FollowUp
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.ridge import ridge
@@ -85,7 +86,7 @@ def test_one_worker_and_two_give_the_same_weights():
 def test_the_hazard_ratios_are_scikit_survival_s():
     rows = ROWS.where((ROWS["split"] == "train") & (ROWS["day"] == 16_000) & (ROWS["subject"] < 3000))
     design = sparse.csr_array(np.column_stack([holds(rows, code) for code in range(3)]).astype(float))
-    followed = censoring.FollowUp(rows, "", True, Group())
+    followed = FollowUp(rows["days"], rows["event"] == "censored", rows["day"], Group())
     ours = ridge(design, followed.loss, np.full(len(rows), 0.2), 0, np.zeros(4), np.zeros(4), Group())
     # An outcome comes before leaving on the same day.
     theirs = CoxPHSurvivalAnalysis().fit(

@@ -16,7 +16,8 @@ from stablerisk.ray_training.models.network import Network
 from stablerisk.shared.study.settings import Train
 from tests.ray_training.rows import on_two_workers
 
-EXAMPLES, CPU = planted(40), torch.device("cpu")
+EXAMPLES = planted(40)
+CPU = torch.device("cpu")
 SETTINGS = Train("dipole", hidden=8, epochs=1, batch_size=8)
 
 
@@ -34,14 +35,16 @@ def test_two_workers_get_one_worker_s_gradient(first_share):
         accumulate_gradients(own, next(Batcher(EXAMPLES, CPU).batches([rows])), 1 / 40, group)
         return torch.cat([parameter.grad.flatten() for parameter in own.parameters()])
 
-    whole, shards = gradient(Group(), np.arange(40)), np.split(np.arange(40), [first_share])
+    whole = gradient(Group(), np.arange(40))
+    shards = np.split(np.arange(40), [first_share])
     assert whole.abs().max() > 0
     for found in on_two_workers(lambda group: gradient(group, shards[group.rank])):
         torch.testing.assert_close(found, whole)
 
 
 def test_workers_with_30_and_10_rows_finish_with_one_model():
-    networks, shards = [network(), network()], np.split(np.arange(40), [30])
+    networks = [network(), network()]
+    shards = np.split(np.arange(40), [30])
 
     def fit(group):
         shard = EXAMPLES.take(shards[group.rank])
@@ -57,7 +60,8 @@ def test_a_resumed_fit_repeats_an_uninterrupted_one(tmp_path):
         if epoch == 2:
             raise KeyboardInterrupt
 
-    checkpoint, epochs_run = FileCheckpoint(UPath(tmp_path)), []
+    checkpoint = FileCheckpoint(UPath(tmp_path))
+    epochs_run = []
     with pytest.raises(KeyboardInterrupt):
         fit_network(network(), EXAMPLES, EXAMPLES, SETTINGS, Context(checkpoint=checkpoint, progress=killed))
     resuming = Context(checkpoint=checkpoint, progress=lambda epoch, _: epochs_run.append(epoch))
@@ -67,7 +71,8 @@ def test_a_resumed_fit_repeats_an_uninterrupted_one(tmp_path):
 
 
 def test_training_stops_early_and_keeps_the_best_parameters():
-    opposite, trained = replace(EXAMPLES, event=1 - EXAMPLES.event), network()
+    opposite = replace(EXAMPLES, event=1 - EXAMPLES.event)
+    trained = network()
     history = fit_network(trained, EXAMPLES, opposite, replace(SETTINGS, epochs=50, patience=1), Context())
     assert len(history) < 20
     assert fit_network(trained, EXAMPLES, opposite, SETTINGS, Context())[0] == pytest.approx(min(history))

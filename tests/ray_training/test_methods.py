@@ -187,7 +187,8 @@ def test_a_crosswalk_repairs_a_recoding_and_a_coder_can_override_it(tmp_path):
 
 
 def test_a_coder_s_spelling_of_a_crosswalk_is_understood(tmp_path):
-    path, header = UPath(tmp_path / "crosswalk.csv"), "kind,system,code,predecessor,share\n"
+    path = UPath(tmp_path / "crosswalk.csv")
+    header = "kind,system,code,predecessor,share\n"
     path.write_text(header + "Diagnosis,ICD10,i11.0,I50.9,0.5\ndiagnosis,icd10cm,I110,401.9,0.5\n")
     found = Crosswalk.from_csv(path, date(2015, 10, 1), 3).by_code()
     assert found == {("diagnosis", "icd10cm", "I110"): [("I50", 0.5), ("I10", 0.5)]}

@@ -10,18 +10,25 @@ from sksurv.metrics import concordance_index_censored, cumulative_dynamic_auc, i
 from sksurv.util import Surv
 
 from stablerisk.ray_training.evaluation import metrics, performance, survival_metrics
+from stablerisk.ray_training.fitting.follow_up import FollowUp
+from stablerisk.ray_training.fitting.group import Group
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=800).round(1)
-LABEL, WEIGHT = RNG.random(800) < expit(0.7 * LOGITS - 1), RNG.uniform(0, 3, 800)
+LABEL = RNG.random(800) < expit(0.7 * LOGITS - 1)
+WEIGHT = RNG.uniform(0, 3, 800)
 RATE = np.exp(RNG.normal(size=800))
-EVENT_TIME, LOST_TIME = RNG.exponential(1 / RATE), RNG.exponential(2, 800)
-TIME, IS_EVENT = np.minimum(EVENT_TIME, LOST_TIME), EVENT_TIME < LOST_TIME
+EVENT_TIME = RNG.exponential(1 / RATE)
+LOST_TIME = RNG.exponential(2, 800)
+TIME = np.minimum(EVENT_TIME, LOST_TIME)
+IS_EVENT = EVENT_TIME < LOST_TIME
+DAYS = np.ceil(TIME * 10_000)
 SURVIVAL = Surv.from_arrays(IS_EVENT, TIME)
 
 
 def test_weighted_metrics_with_ties():
-    risk, weighted = expit(LOGITS), {"sample_weight": WEIGHT}
+    risk = expit(LOGITS)
+    weighted = {"sample_weight": WEIGHT}
     assert metrics.Scored(LABEL, risk).metrics(WEIGHT) == pytest.approx(
         {
             "auroc": reference.roc_auc_score(LABEL, risk, **weighted),
@@ -73,7 +80,8 @@ def test_intervals_resample_subjects_and_not_rows():
 
 
 def test_concordance_is_harrell_s_when_curves_do_not_cross():
-    grid, time = np.linspace(0.2, 2, 10), TIME.round(1)
+    grid = np.linspace(0.2, 2, 10)
+    time = TIME.round(1)
     ours = survival_metrics.concordance(1 - np.exp(-np.outer(RATE, grid) / 10), grid, time, IS_EVENT)
     assert ours == pytest.approx(concordance_index_censored(IS_EVENT, time, RATE)[0])
 
@@ -89,13 +97,12 @@ def test_concordance_reads_each_pair_at_the_event_s_time():
 def test_integrated_brier_score():
     grid = np.linspace(0.1, 2, 20)
     surviving = np.exp(-np.outer(RATE, grid))
-    ours = survival_metrics.integrated_brier(1 - surviving, grid, TIME, IS_EVENT, ~IS_EVENT)
-    assert ours == pytest.approx(integrated_brier_score(SURVIVAL, SURVIVAL, surviving, grid))
+    ours = survival_metrics.integrated_brier(1 - surviving, grid * 10_000, DAYS, IS_EVENT, ~IS_EVENT, np.zeros(800))
+    assert ours == pytest.approx(integrated_brier_score(SURVIVAL, SURVIVAL, surviving, grid), rel=0.002)
 
 
 def test_censoring_weighted_auroc():
-    weight = (IS_EVENT | (TIME > 1)) / survival_metrics.still_followed(
-        TIME, ~IS_EVENT, np.minimum(TIME, 1), before=True
-    )
+    followed = FollowUp(np.minimum(DAYS, 10_000), ~IS_EVENT & (TIME <= 1), np.zeros(800), Group())
+    weight = ~followed.left / np.exp(followed.log_staying(np.zeros(800)))
     ours = metrics.Scored(IS_EVENT & (TIME <= 1), expit(RATE / 10)).metrics(weight)["auroc"]
-    assert ours == pytest.approx(cumulative_dynamic_auc(SURVIVAL, SURVIVAL, RATE, [1])[0][0])
+    assert ours == pytest.approx(cumulative_dynamic_auc(SURVIVAL, SURVIVAL, RATE, [1])[0][0], rel=0.001)

@@ -17,8 +17,10 @@ def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring():
     )
     learner = Neural(Shape((0,), 1, False), Train("deephit", hidden=16, epochs=15, batch_size=512))
     learner.fit(rows.take(slice(16_000)), rows.take(slice(16_000, None)), Context())
-    either, days = rates[:, 1:].sum(axis=1, keepdims=True), np.array([0.33, 1.0])
-    truth, found = rates[:, [1]] / either * -np.expm1(-either * days), learner.incidence(rows, days)
+    either = rates[:, 1:].sum(axis=1, keepdims=True)
+    days = np.array([0.33, 1.0])
+    truth = rates[:, [1]] / either * -np.expm1(-either * days)
+    found = learner.incidence(rows, days)
     for group in (0, 1):
         np.testing.assert_allclose(found[exposed == group].mean(axis=0), truth[exposed == group][0], atol=0.035)
 

@@ -8,17 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stablerisk.shared.ragged import ranges
+
 _DAY_RANGE = 2**21
-
-
-def ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ranges one after another, and the offset at which each begins.
-
-    >>> [part.tolist() for part in ranges(np.array([5, 1]), np.array([7, 4]))]
-    [[5, 6, 1, 2, 3], [0, 2, 5]]
-    """
-    offsets = np.concatenate([[0], np.cumsum(ends - starts)]).astype(np.int64)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts), offsets
 
 
 def sum_visits(
@@ -35,7 +27,7 @@ def sum_visits(
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """`visits` is visits x native `codes`, in order of subject and day. Days count from 1970."""
+    """`visits` is visits x source `codes`, in order of subject and day. Days count from 1970."""
 
     codes: pd.DataFrame
     visits: sparse.csr_array

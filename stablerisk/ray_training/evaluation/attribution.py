@@ -8,10 +8,10 @@ import torch
 from scipy import sparse
 
 from stablerisk.ray_training.data.examples import Examples, Visits
-from stablerisk.ray_training.data.histories import ranges
 from stablerisk.ray_training.fitting.learners import Neural
 from stablerisk.ray_training.fitting.loop import scoring_batches
 from stablerisk.ray_training.model import Model
+from stablerisk.shared.ragged import ranges
 
 _OCCLUSIONS_AT_ONCE = 5000
 

@@ -52,9 +52,12 @@ def _survival(table: pd.DataFrame, horizon_days: int) -> dict[str, float]:
     # Those still followed at the horizon outlast every event.
     time = followed.days.to_numpy(float) + (event == "none")
     is_outcome = event == "outcome"
+    leaving = np.asarray(followed.get("leaving_log_ratio", np.zeros(len(followed))))
     return {
         "c_index": survival_metrics.concordance(incidence, grid, time, is_outcome),
-        "integrated_brier": survival_metrics.integrated_brier(incidence, grid, time, is_outcome, event == "censored"),
+        "integrated_brier": survival_metrics.integrated_brier(
+            incidence, grid, time, is_outcome, event == "censored", leaving
+        ),
     }
 
 

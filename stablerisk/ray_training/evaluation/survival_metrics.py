@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from stablerisk.ray_training.fitting.follow_up import FollowUp
+from stablerisk.ray_training.fitting.group import Group
+
 
 def concordance(incidence: np.ndarray, grid: np.ndarray, time: np.ndarray, is_event: np.ndarray) -> float:
     """Antolini's time-dependent C-index: how often a row has more risk, at its event, than one that outlasts it.
@@ -25,22 +28,19 @@ def concordance(incidence: np.ndarray, grid: np.ndarray, time: np.ndarray, is_ev
     return agreeing / pairs if pairs else float("nan")
 
 
-def still_followed(time: np.ndarray, censored: np.ndarray, at: np.ndarray, before: bool = False) -> np.ndarray:
-    """Kaplan-Meier's chance of not being censored by each of `at`, or `before` it. On one day, events come first."""
-    moments, lost = np.unique(time[censored], return_counts=True)
-    later = len(time) - np.searchsorted(np.sort(time), moments, side="right")
-    curve = np.append(1, np.cumprod(later / (later + lost)))
-    return np.asarray(curve[np.searchsorted(moments, at, side="left" if before else "right")])
-
-
 def integrated_brier(
-    incidence: np.ndarray, grid: np.ndarray, time: np.ndarray, is_event: np.ndarray, censored: np.ndarray
+    incidence: np.ndarray,
+    grid: np.ndarray,
+    time: np.ndarray,
+    is_event: np.ndarray,
+    censored: np.ndarray,
+    leaving_log_ratios: np.ndarray,
 ) -> float:
     """Graf's score, averaged over the grid. A competing event counts as known not to be the outcome."""
-    if_ended = ~censored / np.maximum(still_followed(time, censored, time, before=True), 1e-12)
-    if_going = 1 / np.maximum(still_followed(time, censored, grid), 1e-12)
-    scores = [
-        np.mean(np.where(time <= day, if_ended * (risk - is_event) ** 2, going * risk**2))
-        for day, going, risk in zip(grid, if_going, incidence.T, strict=True)
-    ]
+    scores = []
+    for day, risk in zip(grid, incidence.T, strict=True):
+        has_ended = time <= day
+        followed = FollowUp(np.minimum(time, day + 1), censored & has_ended, np.zeros(len(time)), Group())
+        weight = ~followed.left / np.exp(followed.log_staying(leaving_log_ratios))
+        scores.append(np.mean(weight * (risk - (is_event & has_ended)) ** 2))
     return float(np.trapezoid(scores, grid) / (grid[-1] - grid[0]))

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.data.vocabulary import Vocabulary
+from stablerisk.ray_training.fitting.follow_up import FollowUp
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.learners.tabular import design_matrix
 from stablerisk.ray_training.fitting.ridge import ridge
@@ -27,57 +28,12 @@ _PENALTY = 2.0
 _CLEAR_GAIN = 2.0
 # A stayer who was all but sure to leave must not outweigh the cohort.
 _LARGEST_FACTOR = 20.0
-# Above this hazard in one day, as at the end of a plan year, exp(-hazard) is too far from the chance of staying.
-_STEEP = 0.02
 
 
-class FollowUp:
-    """How long the rows were followed, as the columns under `prefix` know it, with a baseline hazard a stratum."""
-
-    def __init__(self, rows: Rows, prefix: str, shared_dates: bool, group: Group) -> None:
-        self.group = group
-        self.days = rows[f"{prefix}days"].astype(np.int64)
-        self.left = rows[f"{prefix}event"] == "censored"
-        keys = 2 * rows["day"].astype(np.int64) * shared_dates + (rows["split_hash"] < FITTING_BELOW)
-        strata = group.distinct(keys)
-        self.stratum = np.searchsorted(strata, keys)
-        self.shape = len(strata), max(group.gather(int(self.days.max(initial=0)))) + 2
-        # On one day, the outcome and death come before leaving, so such rows were last able to leave the day before.
-        self.days_at_risk = self.days + self.left
-        self.leavers = self._by_day(self.days, self.left.astype(float))
-
-    def _by_day(self, days: np.ndarray, values: np.ndarray) -> np.ndarray:
-        sums = np.bincount(self.stratum * self.shape[1] + days, values, self.shape[0] * self.shape[1])
-        return np.asarray(self.group.sum(sums).reshape(self.shape))
-
-    def _baseline(self, ratios: np.ndarray) -> np.ndarray:
-        """[strata, days]: Breslow's hazard of leaving, for a row whose hazard ratio is 1."""
-        ending = self._by_day(self.days_at_risk, ratios)
-        at_risk = np.roll(ending[:, ::-1].cumsum(axis=1)[:, ::-1], -1, axis=1)
-        return np.asarray(self.leavers / np.maximum(at_risk, 1e-300))
-
-    def _accumulated(self, hazard: np.ndarray) -> np.ndarray:
-        return np.asarray((hazard.cumsum(axis=1) - hazard)[self.stratum, self.days_at_risk])
-
-    def loss(self, log_ratios: np.ndarray) -> tuple[float, np.ndarray]:
-        """This worker's part of Cox's partial likelihood, negated, and its slope for each row."""
-        ratios = np.exp(log_ratios.clip(-30, 30))
-        hazard = self._baseline(ratios)
-        own = hazard[self.stratum, self.days][self.left] * ratios[self.left]
-        return -np.log(own).sum(), ratios * self._accumulated(hazard) - self.left
-
-    def log_staying(self, log_ratios: np.ndarray) -> np.ndarray:
-        """The log of each row's chance of being followed for as long as it was."""
-        ratios = np.exp(log_ratios)
-        hazard = self._baseline(ratios)
-        steep = hazard * ratios.max(initial=0) > _STEEP
-        staying = -ratios * self._accumulated(hazard * ~steep)
-        for stratum in np.flatnonzero(steep.any(axis=1)):
-            rows = np.flatnonzero(self.stratum == stratum)
-            for day in np.flatnonzero(steep[stratum]):
-                rows = rows[self.days_at_risk[rows] > day]
-                staying[rows] += np.log1p(-np.minimum(hazard[stratum, day] * ratios[rows], 0.999))
-        return np.asarray(staying)
+def _follow_up(rows: Rows, prefix: str, shared_dates: bool, group: Group) -> FollowUp:
+    """As the columns under `prefix` know it, in the strata of the cohort's own weights."""
+    keys = 2 * rows["day"].astype(np.int64) * shared_dates + (rows["split_hash"] < FITTING_BELOW)
+    return FollowUp(rows[f"{prefix}days"], rows[f"{prefix}event"] == "censored", keys, group)
 
 
 def _design(vocabulary: Vocabulary, rows: Rows) -> sparse.csr_array:
@@ -114,7 +70,7 @@ def fit_leaving_model(
         return None
     vocabulary = learn_vocabulary([train], features, crosswalk, group)
     design = _design(vocabulary, train)
-    followed = FollowUp(train, "fit_", shared_dates, group)
+    followed = _follow_up(train, "fit_", shared_dates, group)
     slopes = followed.loss(np.zeros(len(train)))[1]
     expected = slopes + followed.left
     columns = np.flatnonzero(np.abs(_score_tests(design, -slopes, expected, group)) > _CLEAR_Z)
@@ -123,7 +79,7 @@ def fit_leaving_model(
     origin = np.zeros(len(columns) + 1)
     coefficients = ridge(design[:, columns], followed.loss, expected, _PENALTY, origin, origin, group)[:-1]
     model = LeavingModel(vocabulary, columns, coefficients)
-    checked = FollowUp(valid, "fit_", shared_dates, group)
+    checked = _follow_up(valid, "fit_", shared_dates, group)
     gain = group.sum(checked.loss(np.zeros(len(valid)))[0] - checked.loss(model.log_ratios(valid))[0])
     return model if gain > _CLEAR_GAIN else None
 
@@ -135,8 +91,8 @@ def reweighted(rows: Rows, model: LeavingModel, shared_dates: bool, group: Group
     for prefix in ("", "fit_"):
         weight = rows[f"{prefix}weight"].astype(float)
         matured = ~np.isnan(weight) & rows.table[f"{prefix}event"].notna().to_numpy()
-        followed = FollowUp(rows.where(matured), prefix, shared_dates, group)
+        followed = _follow_up(rows.where(matured), prefix, shared_dates, group)
         log_factor = followed.log_staying(np.zeros(matured.sum())) - followed.log_staying(log_ratios[matured])
         weight[matured] *= np.exp(np.minimum(log_factor, np.log(_LARGEST_FACTOR)))
         weights[f"{prefix}weight"] = weight
-    return rows.assign(**weights)
+    return rows.assign(**weights, leaving_log_ratio=log_ratios)

@@ -5,9 +5,10 @@ import torch
 from scipy import sparse
 from scipy.special import expit
 
-from stablerisk.ray_training.data.histories import Rows, ranges
+from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.fitting.shift import ShiftView
 from stablerisk.ray_training.fitting.store import Arrays
+from stablerisk.shared.ragged import ranges
 
 MOST_VISITS = 30_000
 _BATCH = 512
