@@ -28,13 +28,6 @@ class Read:
         return sorted(self.events.select(columns).rows(), key=repr)
 
 
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder
-
-
 def read_source(folder, format="marketscan", **settings):
     source = Source(format=format, path=str(folder), **settings)
     files, skipped = survey(source, {})

@@ -1,88 +1,161 @@
-"""Rows to score from pandas frames, as the Spark half would have made them."""
+"""Rows to score from pandas frames, read by the code that reads a source's files."""
 
 from datetime import date
+from typing import get_args
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 
 from stablerisk.ray_training.data.histories import Histories, Rows
-from stablerisk.shared.codes.source_codes import (
-    EVENT_COLUMNS,
-    STANDARD_SYSTEMS,
-    bare,
-    distinct_rows,
-    natives_of,
-    stored_system,
-)
+from stablerisk.ray_training.data.vocabulary import Vocabulary
+from stablerisk.shared.ages import age_on
+from stablerisk.shared.codes.source_codes import LOCAL, STANDARD_SYSTEMS, SourceCode, bare
 from stablerisk.shared.days import day_number
-from stablerisk.shared.errors import InputError
-from stablerisk.shared.study.settings import Features
+from stablerisk.shared.errors import InputError, suggestion
+from stablerisk.shared.ragged import day_keys
+from stablerisk.shared.sources.cells import FIRST_YEAR, LAST_YEAR, Cells, Conventions
+from stablerisk.shared.sources.code_cells import CodeReader, Result, read_result, with_levels
+from stablerisk.shared.sources.distinct import Distinct
+from stablerisk.shared.sources.records import COMPARATOR
+from stablerisk.shared.sources.spellings import read_day
+from stablerisk.shared.study.settings import Features, Kind
 
-_SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
-
-
-def _require(frame: pd.DataFrame, name: str, columns: list[str]) -> None:
-    if missing := [column for column in columns if column not in frame]:
-        raise InputError(f"The {name} frame lacks the column {', '.join(missing)}.")
-
-
-def _ids(frame: pd.DataFrame) -> pd.Series:
-    return frame.subject_id.astype(str).str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+_KINDS = (*get_args(Kind), "encounter", "demographic")
+_OF_RESULTS = ["value", "unit", "low", "high"]
 
 
-def _dates(column: pd.Series) -> pd.Series:
+def prediction_day(as_of: object) -> date:
+    """
+    >>> prediction_day(20170930), prediction_day("2017-09-30 23:00")
+    (datetime.date(2017, 9, 30), datetime.date(2017, 9, 30))
+    """
+    day = read_day(str(as_of).strip())
+    if day.date is None or day.order == "either" or not FIRST_YEAR <= day.date.year <= LAST_YEAR:
+        raise InputError("as_of must be a date, or text such as 2015-10-01.")
+    return day.date
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
     try:
-        return pd.to_datetime(column, format="ISO8601").dt.tz_localize(None).dt.normalize()
-    except ValueError:
-        raise InputError(f"The column {column.name} must hold dates, or text such as 2015-10-01.") from None
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        # Values of several types, such as ids that are numbers in one file and text in another.
+        return pa.array(column.map(str, na_action="ignore"), from_pandas=True)
 
 
-def _as_stored(events: pd.DataFrame) -> pd.DataFrame:
-    pairs, which = distinct_rows(events[["kind", "system"]])
-    systems = np.array([stored_system(kind, str(system)) for kind, system in pairs.to_numpy()], object)
-    events, code = events.assign(system=systems[which]), events.code.astype(str).str.strip()
-    return events.assign(code=code.mask(events.system.isin(STANDARD_SYSTEMS), code.map(bare)))
+def _cells(frame: pd.DataFrame, name: str, needed: list[str], optional: list[str]) -> Cells:
+    if missing := [column for column in needed if column not in frame]:
+        raise InputError(f"The {name} frame lacks the column {', '.join(missing)}.")
+    columns = [*needed, *(column for column in optional if column in frame)]
+    table = pa.table({column: _as_arrow(frame[column]) for column in columns})
+    cells = Cells(table, tuple(columns), f"The {name} frame", Conventions())
+    cells.identify("subject_id")
+    return cells
 
 
-def _sexes(column: pd.Series) -> pd.Series:
-    known = column.dropna().astype(str).str.strip().str.lower()
-    if not known.isin([*_SEXES, ""]).all():
-        raise InputError("The column sex must hold M, F or nothing.")
-    return known.map(_SEXES).reindex(column.index)
+def _refuse_what_is_unread(cells: Cells) -> None:
+    for failed, reason in cells.rejections:
+        raise InputError(f"{cells.name} has {failed.sum():,} rows that cannot be read: {reason}.")
+    if cells.date_orders["either"] and not cells.date_orders["month_first"]:
+        raise InputError(
+            f"{cells.name} has dates that could have the month or the day first. Write them as 2015-10-01."
+        )
 
 
-def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, features: Features) -> Rows:
+def _people(subjects: pd.DataFrame, day: date, features: Features) -> pl.DataFrame:
     categories = [name for name in ("race", "marital_status") if name in features.demographics]
-    of_events = EVENT_COLUMNS if "lab" in features.kinds else ["kind", "system", "code"]
-    _require(events, "events", ["subject_id", "date", *of_events])
-    _require(subjects, "subjects", ["subject_id", "sex", "birth_date", *categories])
-    ids = pd.Index(_ids(subjects))
-    if not ids.is_unique:
+    dates = [f"{name}_known_on" for name in categories]
+    cells = _cells(subjects, "subjects", ["subject_id", "sex", "birth_date", *categories], dates)
+    if not cells.subject.is_unique().all():
         raise InputError("The subjects frame has more than one row for a subject.")
-    if len(events) and pd.api.types.is_numeric_dtype(events.code):
-        raise InputError("The column code holds numbers, which lose their leading zeros. Read it as text.")
-    events = events.reindex(columns=["subject_id", "date", *EVENT_COLUMNS]).reset_index(drop=True)
-    events = events.assign(subject=ids.get_indexer(_ids(events)), date=_dates(events.date))
-    events["kind"] = events.kind.astype(str).str.lower()
-    events = events[events.kind.isin(features.kinds) & (events.subject >= 0)].dropna(subset=["code", "date"])
-    codes, which = natives_of(_as_stored(events))
-    entries = pd.DataFrame({"subject": events.subject, "day": (events.date - pd.Timestamp(0)).dt.days, "id": which})
-    entries = entries.drop_duplicates().sort_values(["subject", "day"])
-    histories = Histories.from_entries(codes, *(entries[name].to_numpy(np.int32) for name in ("subject", "day", "id")))
-
-    people = subjects.reindex(columns=["sex", "birth_date", "race", "marital_status"]).reset_index(drop=True)
-    born = _dates(people.birth_date)
+    sex = cells.sex("sex", (), ())
+    if (cells.word("sex").where(bool) & sex.is_null().to_numpy()).any():
+        raise InputError("The column sex must hold M, F or nothing.")
+    people = pl.DataFrame({"subject_id": cells.subject, "sex": sex, "born": cells.date("birth_date")})
     for name in categories:
-        people[name] = people[name].map(lambda value: str(value).lower(), na_action="ignore")
-        if f"{name}_known_on" in subjects:
-            people[name] = people[name].mask((_dates(subjects[f"{name}_known_on"]) > pd.Timestamp(day)).to_numpy())
-    table = people.assign(
-        subject_id=ids,
-        sex=_sexes(people.sex),
-        subject=np.arange(len(ids)),
-        day=np.int32(day_number(day)),
-        age=day.year - born.dt.year - (born.dt.month * 100 + born.dt.day > day.month * 100 + day.day),
-        importance=1.0,
-        **dict.fromkeys(("label", "fit_weight", "fit_days", "fit_event"), np.nan),
-    )
-    return Rows(histories, table)
+        is_later = (cells.date(f"{name}_known_on") > day).fill_null(False)
+        people = people.with_columns(pl.when(~is_later).then(cells.lower(name).series(pl.String)).alias(name))
+    _refuse_what_is_unread(cells)
+    return people.with_columns(age=age_on(pl.col("born"), pl.lit(day))).drop("born")
+
+
+def _subject_numbers(of_events: pl.Series, ids: pl.Series) -> np.ndarray:
+    """Each event's row in the subjects frame, or -1."""
+    runs = of_events.rle().struct.unnest()
+    named = runs["value"].unique()
+    is_shared = named.is_in(ids.implode())
+
+    def loosely(texts: pl.Series) -> pl.Series:
+        return texts.str.to_lowercase().str.strip_chars_start("0")
+
+    near_misses = loosely(named.filter(~is_shared)).is_in(loosely(ids.filter(~ids.is_in(named.implode()))).implode())
+    if near_misses.any() or (len(named) and len(ids) and not is_shared.any()):
+        raise InputError("The ids in the subjects frame do not match those in the events frame. Spell them alike.")
+    numbers = runs["value"].cast(pl.Enum(ids), strict=False).to_physical().cast(pl.Int32).fill_null(-1)
+    return np.repeat(numbers.to_numpy(), runs["len"].to_numpy())
+
+
+def _result(cells: Cells) -> Result:
+    result = read_result(cells, *_OF_RESULTS)
+    written = cells.word("comparator").map(lambda sign: sign if sign in COMPARATOR.categories else None)
+    comparator = result.comparator.fill_null(written.series(COMPARATOR))
+    return Result(result.value, comparator, result.unit, result.low, result.high, cells.lower("level"))
+
+
+def _codes(cells: Cells, day: pl.Series, features: Features) -> list[Distinct[SourceCode | None]]:
+    kinds = cells.lower("kind").map(lambda kind: kind or "")
+    if cells.rows and (unknown := sorted(set(kinds.values) - set(_KINDS))):
+        raise InputError(f"The column kind holds a value that is no kind of event. {suggestion(unknown[0], _KINDS)}")
+    systems = cells.word("system").map(lambda system: system or LOCAL)
+    columns = [each.codes for each in CodeReader(cells, kinds, systems, day).column("code")]
+    if cells.has("value") or cells.has("level"):
+        result = _result(cells)
+        columns = [with_levels(codes, result) for codes in columns]
+    return [codes.map(lambda code: code if code and code.kind in features.kinds else None) for codes in columns]
+
+
+def _refuse_strange_systems(codes: list[SourceCode], vocabulary: Vocabulary) -> None:
+    """A system that the model never saw is misnamed if it is all there is, or if its codes are known ones."""
+    seen = [key.split("|") for key in vocabulary.lookup]
+    systems = {*STANDARD_SYSTEMS, *(key[1] for key in seen)}
+    known_codes = {bare(key[2]) for key in seen}
+    strange = [code for code in codes if code.system not in systems]
+    if strange and (len(strange) == len(codes) or np.mean([bare(code.code) in known_codes for code in strange]) > 0.5):
+        raise InputError(
+            "The column system names a code system that the model does not know. "
+            f"Choose from: icd, {', '.join(sorted(systems))}."
+        )
+
+
+def _histories(events: pd.DataFrame, ids: pl.Series, as_of: date, vocabulary: Vocabulary) -> Histories:
+    features = vocabulary.features
+    of_results = _OF_RESULTS if "lab" in features.kinds else []
+    optional = ["known_on", "level", "comparator"] if of_results else ["known_on", "level"]
+    cells = _cells(events, "events", ["subject_id", "date", "kind", "system", "code", *of_results], optional)
+    day = cells.date("date")
+    is_known = ((day <= as_of) & (cells.date("known_on") <= as_of).fill_null(True)).fill_null(False).to_numpy()
+    columns = _codes(cells, day, features)
+    _refuse_what_is_unread(cells)
+    subjects = _subject_numbers(cells.subject, ids)
+
+    codes = sorted({code for column in columns for code in column.values if code})
+    _refuse_strange_systems(codes, vocabulary)
+    numbers: dict[SourceCode | None, int] = {code: number for number, code in enumerate(codes)}
+    found = np.array([column.map(lambda code: numbers.get(code, -1)).array(np.int32) for column in columns], np.int32)
+    found = found.reshape(len(columns), cells.rows)
+    is_input = (found >= 0) & is_known & (subjects >= 0)
+    rows = is_input.nonzero()[1]
+    days = day.to_physical().fill_null(0).to_numpy()
+    entries = pl.DataFrame({"visit": day_keys(subjects[rows], days[rows]), "code": found[is_input], "row": rows})
+    entries = entries.unique(["visit", "code"]).sort("visit", "code")
+    rows = entries["row"].to_numpy()
+    table = pd.DataFrame(codes, columns=SourceCode._fields, dtype=object)
+    return Histories.from_entries(table, subjects[rows], days[rows], entries["code"].to_numpy())
+
+
+def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, vocabulary: Vocabulary) -> Rows:
+    people = _people(subjects, day, vocabulary.features)
+    table = people.to_pandas().assign(subject=np.arange(len(people)), day=np.int32(day_number(day)))
+    return Rows(_histories(events, people["subject_id"], day, vocabulary), table)

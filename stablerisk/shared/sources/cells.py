@@ -15,7 +15,7 @@ from stablerisk.shared.sources import spellings
 from stablerisk.shared.sources.distinct import Distinct
 from stablerisk.shared.sources.records import COMPARATOR
 from stablerisk.shared.sources.spellings import MISSING, Day, Number
-from stablerisk.shared.sources.typed_cells import as_text
+from stablerisk.shared.sources.typed_cells import as_series, as_text
 
 FIRST_YEAR = 1800
 # Years may be shifted by centuries to hide them, but 9999 stands for "never".
@@ -135,8 +135,12 @@ class Cells:
         if column is None or not self.has(column):
             return self.nulls(pl.String)
         ids = self.raw_text(column)
-        is_plain = ids.cast(pl.Int64, strict=False).null_count() == ids.null_count()
-        if is_plain or ids.str.contains(r"^[\w-]{5,}$").all():
+        if ids.cast(pl.Int64, strict=False).null_count() == ids.null_count():
+            return ids
+        # The line may be a second header.
+        names = [name for name in self.columns if len(name) > 1]
+        self.reject(ids.str.to_lowercase().is_in(names), f"{column.upper()} holds a column's name")
+        if ids.str.contains(r"^[\w-]{5,}$").all():
             return ids
         cleaned = Distinct.of(ids).map(lambda text: spellings.word(spellings.tidy(text)))
         for pattern, fault in (
@@ -150,9 +154,6 @@ class Cells:
     def identify(self, column: str) -> None:
         self.subject = self.id(column)
         self.reject(self.subject.is_null(), f"{column.upper()} is empty")
-        if self.subject.cast(pl.Int64, strict=False).has_nulls():
-            is_name = self.subject.str.to_lowercase().is_in(self.columns) & (self.subject.str.len_bytes() > 1)
-            self.reject(is_name, f"{column.upper()} holds the name of a column")
 
     def date(self, *columns: str | None, open_ended: bool = False) -> pl.Series:
         """The first of these columns that is filled. A cell that is not a date rejects its row."""
@@ -167,7 +168,7 @@ class Cells:
     def _date(self, column: str, open_ended: bool) -> pl.Series:
         stored = self._stored(column, repeats=True)
         if pa.types.is_date(stored.type) or pa.types.is_timestamp(stored.type):
-            day = pl.Series(stored).dt.date()
+            day = as_series(stored).dt.date()
         else:
             day = self._spelled_date(column)
         last = date.max if open_ended else date(LAST_YEAR, 12, 31)

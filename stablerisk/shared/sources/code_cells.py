@@ -93,7 +93,7 @@ def _codes_in(text: str | None, context: _Context) -> tuple[SourceCode, ...]:
 
 
 class CodeReader:
-    """Reads columns whose codes share each row's kind and system. `day` tells the ICD version where nothing else does."""
+    """Reads columns that share each row's kind and system. `day` tells the ICD version where nothing else does."""
 
     def __init__(
         self, cells: Cells, kind: str | Distinct[str], system: str | Distinct[str], day: pl.Series | None = None

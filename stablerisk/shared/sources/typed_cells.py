@@ -25,9 +25,18 @@ def _float_as_text(numbers: pl.Series) -> pl.Series:
     return numbers.to_frame().select(text).to_series()
 
 
+def as_series(stored: pa.Array) -> pl.Series:
+    """Times are as the clock showed them, in the zone that the file names."""
+    if pa.types.is_timestamp(stored.type) and stored.type.tz:
+        import pyarrow.compute as pc
+
+        stored = pc.local_timestamp(stored)
+    return pl.Series(stored)
+
+
 def as_text(stored: pa.Array, encoding: str, subject: str) -> pl.Series:
     """`subject` names the column in a message."""
-    cells = pl.Series(stored)
+    cells = as_series(stored)
     if cells.dtype.is_float():
         return _float_as_text(cells)
     if cells.dtype == pl.Binary:

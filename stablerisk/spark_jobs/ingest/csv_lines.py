@@ -15,6 +15,7 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.sources.headers import MAX_LINE, Header
 
 _SCAN_BYTES = 2**16
+_CACHE_BYTES = 2**19
 _LINE = re.compile(rb"[\r\n]([^\r\n]*)(?=[\r\n])")
 
 
@@ -99,7 +100,9 @@ class Lines:
         return text + b"\n"
 
     def line_ends(self, text: bytes) -> np.ndarray:
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        characters = np.frombuffer(text, np.uint8)
+        starts = range(0, len(text), _CACHE_BYTES)
+        ends = np.concatenate([(characters[at : at + _CACHE_BYTES] == ord("\n")).nonzero()[0] + at for at in starts])
         self._check_length(int(np.diff(ends, prepend=-1).max(initial=0)) - 1)
         return ends
 

@@ -28,8 +28,8 @@ def _piece(table: pa.Table, block: Block) -> Piece:
     table = table.rename_columns(list(clean_names(table.column_names)))
 
     def texts(numbers: np.ndarray) -> list[str]:
-        rows = pl.DataFrame(table)[numbers]
-        cells = [as_text(column.to_arrow(), "latin-1", block.file.name).fill_null("") for column in rows]
+        columns = (column.combine_chunks() for column in table.take(pl.Series(numbers).to_arrow()).columns)
+        cells = [as_text(column, "latin-1", block.file.name).fill_null("") for column in columns]
         return pl.select(pl.concat_str(cells, separator=",")).to_series().to_list()
 
     return Piece(table, texts)
