@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def _successor(code: str) -> str:
 
 def _reserved(version: str) -> tuple[str, ...]:
     """Only the named conditions use these codes. Other built-in sets are not reserved, so adding one moves no world."""
-    return tuple(prefix.replace(".", "") for codes in PAPER_SETS.values() for prefix in codes.get(version, ()))
+    lists = [cast(list[str], codes.get(version, [])) for codes in PAPER_SETS.values()]
+    return tuple(prefix.replace(".", "") for prefixes in lists for prefix in prefixes)
 
 
 def _background(rng: np.random.Generator, taken: list[str]) -> list[str]:

@@ -1,22 +1,29 @@
 """The tables of a folder, each with its header and its first rows."""
 
 import glob
-import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
-import pyarrow.parquet as pq
+import pyarrow as pa
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.sources.headers import Header, candidates
-from stablerisk.shared.sources.source_files import is_readable, list_files
-from stablerisk.shared.storage import tables
+from stablerisk.shared.sources.layouts import Layout
+from stablerisk.shared.sources.opening import faults_named, storage_of
+from stablerisk.shared.sources.source_files import SourceFile, list_files
+from stablerisk.shared.sources.spellings import tidy, word
+from stablerisk.shared.sources.typed_cells import as_text
+from stablerisk.shared.study.source import Source
+from stablerisk.spark_jobs.ingest.blocks import Block
+from stablerisk.spark_jobs.ingest.csv_pieces import csv_pieces
+from stablerisk.spark_jobs.ingest.typed_pieces import typed_pieces
 
 SAMPLE_ROWS = 200_000
-_SAMPLE_CHARACTERS = 16_000_000
+# Any bytes are text in it, and what is looked for is ASCII.
+_ANY_ENCODING = "latin-1"
 _HEADERS_OF_A_SERIES = 20
 
 
@@ -29,10 +36,11 @@ class Table:
     first_file: str
     path: UPath
     header: Header
+    _cells: dict[str, pd.Series] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.header.columns
+        return tuple(filter(None, self.header.columns))
 
     def has(self, *patterns: str) -> bool:
         return all(self.all(pattern) for pattern in patterns)
@@ -52,25 +60,30 @@ class Table:
         return bool(re.search(rf"(?<![a-z])({pattern})(?![a-z])", self.first_file.lower()))
 
     def cells(self, column: str) -> pd.Series:
-        """The filled cells among the first rows, as text."""
-        cells = self.rows[column].dropna().str.strip()
-        return cells[cells != ""]
+        """The filled cells among the first rows, as text, by row number."""
+        if column not in self._cells:
+            self._cells[column] = _filled(self._rows[column], self.first_file) if self._rows else pd.Series(dtype=str)
+        return self._cells[column]
 
     @cached_property
-    def rows(self) -> pd.DataFrame:
-        rows = _first_rows(self.path, self.header).set_axis(self.columns, axis=1)
-        return rows.loc[:, ~rows.columns.duplicated()].astype("string")
+    def _rows(self) -> pa.Table | None:
+        """Read as `ingest` reads them."""
+        file = SourceFile(self.first_file, str(self.path), layout="", id="", digest="")
+        block = Block(file, Layout("", "", ()), self.header, dict.fromkeys(self.columns, False), size=0)
+        with faults_named(self.first_file):
+            if self.header.storage == "csv":
+                pieces = csv_pieces(block, _ANY_ENCODING)
+            else:
+                pieces = typed_pieces(block, Source(format="meds", path=file.path, encoding=_ANY_ENCODING))
+            first = next(pieces, None)
+        return first.table.slice(0, SAMPLE_ROWS) if first else None
 
 
-def _first_rows(path: UPath, header: Header) -> pd.DataFrame:
-    if header.storage == "csv":
-        with path.fs.open(path.path, "rt", compression="infer", errors="replace") as file:
-            top = io.StringIO(file.read(_SAMPLE_CHARACTERS))
-        rows = pd.read_csv(top, sep=header.separator, names=range(len(header.columns)), dtype=str, on_bad_lines="skip")
-        return rows.dropna(how="all").iloc[len(header.top_rows) : SAMPLE_ROWS]
-    with (tables.data_files(path)[0] if header.storage == "delta" else path).open("rb") as file:
-        batch = next(pq.ParquetFile(file).iter_batches(SAMPLE_ROWS), None)
-        return batch.to_pandas() if batch else pd.DataFrame(columns=header.columns)
+def _filled(column: pa.ChunkedArray, file: str) -> pd.Series:
+    if pa.types.is_nested(column.type):
+        return pd.Series(dtype=str)
+    cells = as_text(column.combine_chunks(), _ANY_ENCODING, file).to_pandas().dropna()
+    return cells.map({cell: word(tidy(cell)) for cell in cells.unique()}).dropna().astype(str)
 
 
 def series_pattern(name: str) -> str:
@@ -86,7 +99,11 @@ def series_pattern(name: str) -> str:
 
 def _header(path: UPath, name: str) -> Header:
     """The first of the widest rows of names."""
-    found = candidates(path, name, "utf-8")
+    try:
+        found = candidates(path, name, "utf-8")
+    except InputError:
+        # Such a file is listed as not read. If the source needs it, `ingest` says what is wrong with it.
+        return Header("csv", ())
     return max(found, key=lambda header: sum(bool(re.match(r"[a-z_]", column)) for column in header.columns))
 
 
@@ -101,7 +118,7 @@ def _series(pattern: str, files: dict[str, UPath]) -> list[Table]:
 def tables_in(root: UPath) -> list[Table]:
     series: dict[str, dict[str, UPath]] = {}
     for name, path in list_files(root).items():
-        if is_readable(path) and (path.is_dir() or path.stat().st_size):
+        if storage_of(path):
             series.setdefault(series_pattern(name), {})[name] = path
     if not series:
         raise InputError(f"{root} holds no CSV, Parquet, SAS or Delta files.")

@@ -37,12 +37,12 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
-    def represent_list(self, data: list[object]) -> yaml.Node:
+    def represent_items(self, data: list[object]) -> yaml.Node:
         is_plain = not any(isinstance(each, dict) for each in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=is_plain)
 
 
-_Dumper.add_representer(list, _Dumper.represent_list)
+_Dumper.add_representer(list, _Dumper.represent_items)
 
 
 def _as_yaml(keys: object) -> str:

@@ -33,7 +33,7 @@ class _AsTyped(yaml.SafeLoader):
         # How many values each finished node holds once its aliases are written out.
         self.sizes: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         self.keys.append(index.value if isinstance(index, yaml.ScalarNode) else "")
         if len(self.keys) > MAX_DEPTH:
             raise too_deep(self.keys)
@@ -41,7 +41,7 @@ class _AsTyped(yaml.SafeLoader):
         node = super().compose_node(parent, index)
         if is_alias and node not in self.sizes:
             raise InputError(f"{_named(self.keys)} holds an alias of itself.")
-        if node and not is_alias:
+        if not is_alias:
             self._measure(node)
         self.keys.pop()
         return node

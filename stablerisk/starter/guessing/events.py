@@ -2,6 +2,7 @@
 
 import re
 
+from stablerisk.shared.sources.care_settings import SETTING_WORDS
 from stablerisk.starter.draft import Entry, entry
 from stablerisk.starter.guessing import codes, values
 from stablerisk.starter.samples import Table
@@ -15,7 +16,6 @@ _NOT_OF_CARE = (
     r".*(birth|dob|death|dod|creat|updat|modif|load|extract|receiv|enrol|elig|stop|resol|abate|(?<![a-z])end).*"
 )
 _SETTING = r".*setting|(encounter|visit|patient|care)_?(class|type)"
-_SETTING_CELL = "inpatient|emergency|outpatient|office"
 _MOST_SETTINGS = 12
 
 
@@ -52,16 +52,15 @@ def _shaped(table: Table, name: str, shape: str) -> str:
 
 
 def _setting(table: Table) -> Entry:
-    billed = {
+    billed: Entry = {
         "bill_type": _shaped(table, r"(bill_?type|type_of_bill|tob)(_cd|_code)?", r"0?\d\d\w"),
         "revenue_code": _shaped(table, r"rev(enue)?(_center|_cntr)?_?(cd|code)?", r"\d{3,4}"),
         "place_of_service": _shaped(table, r"(place_?of_?service|pos)(_cd|_code)?", r"\d\d?"),
     }
-    if column := _shaped(table, _SETTING, _SETTING_CELL):
-        return {"setting": column, **billed}
-    column = table.first(_SETTING)
-    if column and 0 < table.cells(column).nunique() <= _MOST_SETTINGS:
-        return {"setting": column, "settings": dict.fromkeys(sorted(table.cells(column).unique())), **billed}
+    for column in table.all(_SETTING):
+        unknown = sorted(cell for cell in table.cells(column).unique() if cell.lower() not in SETTING_WORDS)
+        if len(table.cells(column)) and len(unknown) <= _MOST_SETTINGS:
+            return {"setting": column, "settings": dict.fromkeys(unknown), **billed}
     if table.has(_ADMITTED, ".*(disch|dschrg|disdate).*") and table.is_named("admissions?|inpatients?|stays?"):
         return {"default_setting": "inpatient"}
     return billed

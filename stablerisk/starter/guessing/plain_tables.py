@@ -49,13 +49,13 @@ def own_code(codes: pd.Series, design: Entry) -> Question:
 
 def _codes(table: Table, entry: Entry) -> pd.Series:
     columns = entry["code"] if isinstance(entry["code"], list) else [entry["code"]]
-    return pd.concat([table.cells(column) for column in columns])
+    return pd.concat([table.cells(str(column)) for column in columns])
 
 
 def _share_with_heart_failure(table: Table, entry: Entry) -> float:
     codes = _codes(table, entry)
-    ids = table.rows[entry["subject"]]
-    return float(ids[codes.index[codes.str.match("428|I50")]].nunique() / max(ids.nunique(), 1))
+    ids = table.cells(str(entry["subject"]))
+    return float(ids.reindex(codes.index[codes.str.match("428|I50")]).nunique() / max(ids.nunique(), 1))
 
 
 def _question(entries: list[tuple[Table, Entry]]) -> Question:

@@ -29,7 +29,7 @@ class People:
 
     def joins(self, table: Table, column: str) -> bool:
         # Where only some of the people were read, most ids cannot be found.
-        saw_all = len(self.table.rows) < SAMPLE_ROWS / 10
+        saw_all = len(self.table.cells(self.column)) < SAMPLE_ROWS / 10
         return self.share_known(table, column) > (0.5 if saw_all else 0)
 
 

@@ -1,29 +1,26 @@
 """Tests of what a column's cells are."""
 
+import re
+from collections.abc import Callable
+
 import pandas as pd
 
 from stablerisk.shared.codes import icd
 from stablerisk.shared.codes.source_codes import bare
+from stablerisk.shared.sources.spellings import read_day, read_number
 
 # Real files have some bad cells.
 MOST = 0.9
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = "|".join(
-    (
-        r"[12]\d{3}[-/.](0?[1-9]|1[0-2])[-/.][0-3]?\d",
-        r"[12]\d{3}(0[1-9]|1[0-2])[0-3]\d(\.0)?",
-        r"9999\D?12\D?31",
-        r"[0-3]?\d[-/.][0-3]?\d[-/.](\d\d|[12]\d{3})",
-        rf"[0-3]?\d[- ]?{_MONTH}[- ]?\d{{2,4}}",
-        rf"{_MONTH} [0-3]?\d,? \d{{4}}",
-    )
-)
+_TESTED_CELLS = 5000
+
+
+def pass_test(cells: pd.Series, test: Callable[[str], object], share: float = MOST) -> bool:
+    counts = cells.head(_TESTED_CELLS).value_counts()
+    return bool(len(cells) and sum(count for cell, count in counts.items() if test(cell)) >= share * counts.sum())
 
 
 def mostly(cells: pd.Series, pattern: str, share: float = MOST) -> bool:
-    counts = cells.head(5000).value_counts()
-    matching = counts[counts.index.str.fullmatch(f"(?:{pattern})", case=False)]
-    return bool(len(cells) and matching.sum() >= share * counts.sum())
+    return pass_test(cells, re.compile(pattern, re.IGNORECASE).fullmatch, share)
 
 
 def are_dates(cells: pd.Series) -> bool:
@@ -31,7 +28,7 @@ def are_dates(cells: pd.Series) -> bool:
     >>> [are_dates(pd.Series([cell])) for cell in ("2015-03-01 08:00", "01MAR2015", "20150301", "12345678", "Y")]
     [True, True, True, False, False]
     """
-    return mostly(cells, rf"({_DATE})([ t:].*)?")
+    return pass_test(cells, lambda cell: read_day(cell).date or read_day(cell, day_first=True).date)
 
 
 def are_day_counts(cells: pd.Series) -> bool:
@@ -44,12 +41,11 @@ def are_row_numbers(cells: pd.Series) -> bool:
 
 
 def are_numbers(cells: pd.Series, share: float = MOST) -> bool:
-    return mostly(cells, r"[-<>$]?[\d,]*\.?\d+(e[-+]?\d+)?", share)
+    return pass_test(cells, lambda cell: read_number(cell, comma_is_decimal=True).value is not None, share)
 
 
 def _exist(cells: pd.Series, *systems: str) -> bool:
-    codes = cells.head(5000).map(bare)
-    return bool(len(codes) and codes.map(lambda code: any(icd.exists(each, code) for each in systems)).mean() >= 0.8)
+    return pass_test(cells, lambda cell: any(icd.exists(system, bare(cell)) for system in systems), share=0.8)
 
 
 def are_icd_diagnoses(cells: pd.Series) -> bool:
