@@ -29,7 +29,7 @@ def rule_table(rules: list[RuleMatches]) -> pd.DataFrame:
     years = sorted({cell.year for rule in rules for cell in rule.by_year})
     rows = []
     for rule in rules:
-        subjects = {(cell.version, cell.year): cell.subjects for cell in rule.by_year}
+        subjects: dict[tuple[str, int], int] = {(cell.version, cell.year): cell.subjects for cell in rule.by_year}
         versions = [version for version in _VERSIONS if any(cell.version == version for cell in rule.by_year)]
         for version in versions or [""]:
             names = {"Rule": f"{rule.role}: {rule.name}".replace("_", " "), "Codes": _VERSIONS.get(version, "none")}

@@ -89,11 +89,10 @@ def require_same(pipeline: Pipeline, service: Service) -> None:
     if service.entries[-1].question != question(study):
         raise InputError(f"{model} has another outcome, horizon, seed or features.kinds than this study. {_NEW_LINE}")
     path = line_file(service.workspace, service.path)
-    if (stored := read_json(path)) is None:
-        raise InputError(
-            f"{model} cannot be checked against this study: {path} is missing. Restore it. Or: {_NEW_LINE}"
-        )
-    line = Line(**stored)
+    try:
+        line = Line.model_validate(read_json(path))
+    except ValueError:
+        raise InputError(f"{model} has lost its record of its data and rules. Restore {path}. {_NEW_LINE}") from None
     if changed := _changed_keys(line, study.cohort):
         keys = ", ".join(f"cohort.{key}" for key in changed)
         raise InputError(f"{model} was made for other eligibility rules: this study changes {keys}. {_NEW_LINE}")

@@ -10,7 +10,7 @@ from deltalake.transaction import CommitProperties
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.storage import tables
+from stablerisk.shared.storage import model_files, tables
 from stablerisk.shared.storage.workspace import Workspace, digest
 
 Action = Literal["promoted", "kept", "not_promoted", "rolled_back"]
@@ -62,6 +62,8 @@ class Service:
         self.workspace = workspace
         self.name = name
         self.path = workspace.folder("service", digest(name))
+        if tables.exists(self.path) and not tables.is_whole(self.path):
+            raise InputError(f"The history of '{name}' is damaged. Restore {self.path}, or give the study a new name.")
         self._table = tables.open_table(self.path) if tables.exists(self.path) else None
         self.entries = _entries(self._table) if self._table else []
 
@@ -114,4 +116,6 @@ class Service:
         earlier = promotions[-2].version
         if is_pruned(self.model_folder(earlier)):
             raise InputError(f"The earlier model, {earlier}, was pruned.")
+        if not model_files.is_whole(self.model_folder(earlier)):
+            raise InputError(f"The earlier model is damaged. Restore {self.model_folder(earlier)} first.")
         self.record(None, "rolled_back", earlier, self.entries[-1].question, f"from {self.version}")

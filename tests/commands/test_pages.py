@@ -1,0 +1,139 @@
+"""What the report, the card and the terminal say, and what they must not give away."""
+
+import base64
+import html
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stablerisk
+from stablerisk.cli import terminal
+from stablerisk.reporting import charts
+from stablerisk.shared.stages.evaluation import DecisionCurve
+from tests.commands.clinic import clinic_study, write_clinic
+from tests.studies import read
+
+ONE_DATE = {"kind": "landmark", "dates": ["2013-06-01"], "horizon_days": 365}
+
+
+def text_of(page):
+    """With the charts' own text."""
+    decoded = re.sub(r"base64,([\w+/=]+)", lambda found: base64.b64decode(found[1]).decode(), Path(page).read_text())
+    return html.unescape(decoded)
+
+
+def row_of(page, label):
+    return re.findall("<td>(.*?)</td>", re.search(f"<tr><td>{label}</td>(.*?)</tr>", text_of(page))[1])
+
+
+@pytest.fixture(scope="module")
+def root(engines, tmp_path_factory):
+    root = tmp_path_factory.mktemp("pages")
+    write_clinic(root / "claims")
+    return root
+
+
+def test_the_result_report_and_card_define_the_cohort_and_show_each_rule_by_year(root):
+    study = clinic_study(root / "claims", cohort__exclude=[{"icd9": ["724.2", "155.0"], "count": 6}])
+    found = stablerisk.train(study, root)
+    events = read(found["events"])
+    cases = events[(events.code == "4280") & (pd.to_datetime(events.date).dt.year == 2013)].subject_id.nunique()
+    assert {"year": 2013, "version": "icd9", "subjects": cases} in found["rule_matches"][0]["by_year"]
+    assert any("155" in warning for warning in found["warnings"])
+    for page in (found["report"], Path(found["model"]) / "card.html"):
+        assert all(sentence in text_of(page) for sentence in found["definition"])
+        assert row_of(page, "outcome: heart failure")[:3:2] == ["ICD-9", str(cases)]
+        assert "155" in text_of(page) and "The claims lag is 0 days" in text_of(page)
+    assert found["definition"][0] in terminal.describe("train", found)
+
+
+def test_run_says_which_lag_it_used(root):
+    found = stablerisk.run(clinic_study(root / "claims", retrain__claims_lag_days=200), root)
+    assert found["claims_lag"] == {"days": 200, "why": "set by retrain.claims_lag_days", "complete_until": "2014-06-14"}
+    assert found["judged_from"] == "2013-10-01"
+    assert "after 2014-06-14" in text_of(found["report"])
+
+
+def test_no_page_chart_table_or_model_file_holds_any_id(root):
+    study = clinic_study(root / "claims")
+    found = stablerisk.run(study, root)
+    explained = stablerisk.explain(study, root)
+    ids = set(read(found["subjects"]).subject_id)
+    written = [*Path(found["model"]).glob("*.json"), *Path(found["model"]).glob("*.html"), Path(found["report"])]
+    for path in [*written, *Path(explained["csv"]).iterdir()]:
+        assert not ids & set(re.findall(r"(?=(\d{9}))", text_of(path)))
+    assert "<svg" in text_of(found["report"])
+
+
+def test_a_few_censored_rows_cannot_be_had_by_subtraction(root, tmp_path):
+    exact = stablerisk.train(clinic_study(root / "claims", cohort__design=ONE_DATE), root)
+    leavers = read(exact["cohort"]).query("split == 'test_pre' and label == 0").subject_id[:7]
+    enrolled = pd.read_csv(write_clinic(tmp_path / "claims") / "enrolment.csv", dtype=str)
+    enrolled.loc[enrolled.ENROLID.isin(leavers), "DTEND"] = "2013-09-30"
+    enrolled.to_csv(tmp_path / "claims/enrolment.csv", index=False)
+    found = stablerisk.train(clinic_study(tmp_path / "claims", cohort__design=ONE_DATE), tmp_path)
+    tested = found["splits"]["test_pre"]
+    assert tested["censored"] == 7 and row_of(found["report"], "Censored")[-1] == "<11"
+    assert row_of(exact["report"], "Rows")[-1] == str(tested["rows"])
+    for page in (found["report"], Path(found["model"]) / "card.html"):
+        words = re.sub(r"<img.*?>|<style>.*?</style>", "", Path(page).read_text(), flags=re.DOTALL)
+        exact_counts = {
+            int(each.replace(",", "")) for each in re.findall(r"(?<!about )(?<![\d.,])\d[\d,]*\b(?!\.)", words)
+        }
+        totals = {tested["rows"], tested["rows"] - 7, found["attrition"][-1]["rows"]}
+        assert not totals & exact_counts
+
+
+def test_a_few_rejected_rows_cannot_be_had_by_subtraction(engines, tmp_path):
+    with (write_clinic(tmp_path / "claims") / "outpatient_2013.csv").open("a") as file:
+        file.write("731000000,4659,\n" * 3)
+    found = stablerisk.train(clinic_study(tmp_path / "claims", cohort__design=ONE_DATE), tmp_path)
+    assert found["quality"]["rows_rejected"] == 3
+    assert row_of(found["report"], "Rejected: [^<]*") == ["<11"]
+    assert row_of(found["report"], "Rows stored")[0].startswith("about ")
+    assert row_of(found["report"], "Rows read[^<]*")[0].startswith("about ")
+
+
+def test_the_decision_curve_shows_no_single_person_s_step():
+    thresholds = np.linspace(0.01, 0.3, 39)
+    one_case = (thresholds < 0.15) / 500
+    curve = DecisionCurve(thresholds=thresholds, model=0.05 - thresholds / 10 + one_case, everyone=thresholds)
+    drawn = charts._smoothed(curve)
+    assert np.abs(drawn - curve.model).max() < 1 / 500
+    assert np.abs(np.diff(drawn, 2)).max() < 0.05 / 500
+
+
+def test_a_renamed_study_s_card_has_its_name_and_keeps_what_a_person_wrote(root):
+    card = Path(stablerisk.train(clinic_study(root / "claims", name="A & B", seed=3), root)["model"]) / "card.html"
+    card.write_text(card.read_text().replace("To be filled in by a person.", "Ours.", 1))
+    renamed = stablerisk.train(clinic_study(root / "claims", name="renamed", seed=3), root)
+    assert renamed["ran"] == {}
+    assert "A & B" not in text_of(card) and "Model card: renamed" in text_of(card) and "Ours." in text_of(card)
+    assert json.loads(card.with_name("manifest.json").read_text())["study"]["name"] == "renamed"
+
+
+def test_a_card_says_that_its_model_was_pretrained(root, tmp_path):
+    matched = clinic_study(root / "claims", cohort__design={"kind": "case_control", "window_days": 90, "match_on": []})
+    (tmp_path / "matched.yaml").write_text(json.dumps(matched.dump()))
+    pretrain = {"study": str(tmp_path / "matched.yaml"), "finetune": False}
+    found = stablerisk.train(clinic_study(root / "claims", train__pretrain=pretrain), root)
+    assert re.search(r"pretrained on about \d+ rows .* only recalibrated", text_of(Path(found["model"]) / "card.html"))
+
+
+def test_a_card_says_which_rows_were_left_out(root, monkeypatch):
+    monkeypatch.setattr("stablerisk.ray_training.fitting.learners.boosting.MOST_ROWS_A_CLASS", 1000)
+    found = stablerisk.train(clinic_study(root / "claims", train__backbone="boosting", train__only={"sex": "F"}), root)
+    card = text_of(Path(found["model"]) / "card.html")
+    assert "boosting model took a sample" in card and "with sex F were fitted on" in card
+
+
+def test_the_summary_of_a_source_with_an_empty_month(engines, tmp_path):
+    claims = pd.read_csv(write_clinic(tmp_path / "claims", patients=500) / "outpatient_2013.csv")
+    claims[~claims.SVCDATE.str.startswith("2013-06")].to_csv(tmp_path / "claims/outpatient_2013.csv", index=False)
+    said = terminal.describe("ingest", stablerisk.ingest(clinic_study(tmp_path / "claims"), tmp_path))
+    assert re.search("2012-01 [▁-█]{17} [▁-█]{18} 2014-12", said)
+    assert re.search("Warning: .*2013-06", said)
