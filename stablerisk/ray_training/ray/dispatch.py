@@ -1,11 +1,15 @@
-"""Which function answers each request. Ray and PyTorch take seconds to load, so each imports only what it needs."""
+"""Which function answers each request. Ray Train and PyTorch load slowly, so each imports only what it needs."""
 
 import os
+import threading
+from importlib import import_module
 from typing import Any
 
-from stablerisk.shared.jobs import Handlers, Job
+from stablerisk.ray_training.ray import startup
+from stablerisk.shared.jobs import WARM_UP_VARIABLE, Handlers, Job
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.training import (
+    ComingFit,
     CompareRequest,
     ContestRequest,
     ExplainRequest,
@@ -15,33 +19,40 @@ from stablerisk.shared.stages.training import (
 )
 
 
-def is_embedded() -> bool:
-    return os.environ.get("RAY_ADDRESS") == "local"
+def _start_ray(job: Job[Any]) -> None:
+    job.progress("starting Ray")
+    startup.start()
 
 
-def _fit_on_workers(job: Job[Any]) -> Result:
+def _fit_on_workers(job: Job[TrainRequest | ContestRequest]) -> Result:
+    _start_ray(job)
     from stablerisk.ray_training.ray import trainer
 
     return trainer.run_on_workers(job)
 
 
 def _tune(job: Job[TuneRequest]) -> Result:
-    from stablerisk.ray_training.ray import search
+    _start_ray(job)
+    from stablerisk.ray_training.ray import search, trainer
 
+    trainer.dismiss_standby()
     return search.run(job)
 
 
 def _compare(job: Job[CompareRequest]) -> Result:
-    from stablerisk.ray_training.ray import tasks
+    _start_ray(job)
+    from stablerisk.ray_training.ray import tasks, trainer
 
+    trainer.dismiss_standby()
     return tasks.compare(job)
 
 
 def _score(job: Job[ScoreRequest]) -> Result:
-    if is_embedded():
+    if startup.is_embedded():
         from stablerisk.ray_training.stages import scoring
 
         return scoring.run(job)
+    _start_ray(job)
     from stablerisk.ray_training.ray import tasks
 
     return tasks.score(job)
@@ -54,10 +65,18 @@ def _explain(job: Job[ExplainRequest]) -> Result:
 
 
 def warm_up() -> None:
-    """Start Ray and a worker, while Spark is still building what they will need."""
+    """If the command said that it will fit, start Ray, and its workers too, while Spark builds what they will need."""
+    if WARM_UP_VARIABLE not in os.environ:
+        return
+    # Starting Ray is mostly waiting for its processes.
+    loading = threading.Thread(target=import_module, args=["torch"])
+    loading.start()
+    startup.start()
+    loading.join()
     from stablerisk.ray_training.ray import trainer
 
-    trainer.warm_up()
+    if coming := os.environ[WARM_UP_VARIABLE]:
+        trainer.stand_by(ComingFit.model_validate_json(coming))
 
 
 HANDLERS: Handlers = {

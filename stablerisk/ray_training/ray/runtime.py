@@ -1,31 +1,18 @@
-"""Starting Ray, and what each of its tasks may use."""
+"""What each of Ray's tasks and workers may use."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import ray
 import torch
 from threadpoolctl import threadpool_limits
 
-from stablerisk.ray_training.ray.dispatch import is_embedded
+from stablerisk.ray_training.ray.startup import is_embedded
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.model import Ray
 
 # These models are small, so the fits of a search or a grid share a GPU.
 _GPU_A_TASK = 0.25
-
-
-def start() -> None:
-    if ray.is_initialized():
-        return
-    if is_embedded():
-        # Tensors never pass through the object store, so it can be small.
-        private: dict[str, Any] = {"_node_ip_address": "127.0.0.1", "_temp_dir": tempfile.gettempdir()}
-        ray.init(include_dashboard=False, object_store_memory=200 * 2**20, **private)
-    else:
-        ray.init()
 
 
 def available(resource: str) -> int:

@@ -76,8 +76,6 @@ def _searcher(request: TuneRequest, earlier: list[Trial]) -> OptunaSearch:
 
 
 def _search(job: Job[TuneRequest], earlier: list[Trial]) -> None:
-    job.progress("starting Ray")
-    runtime.start()
     resources = runtime.task_resources(job.ray, job.request.fit.train.neural)
     results = tune.Tuner(
         tune.with_resources(tune.with_parameters(_trial, job=job, resources=resources), resources),

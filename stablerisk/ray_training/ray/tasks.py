@@ -40,8 +40,6 @@ def _fit_cell(resources: dict[str, float], cell: Cell, workspace: UPath, out: UP
 
 
 def compare(job: Job[CompareRequest]) -> CompareResult:
-    job.progress("starting Ray")
-    runtime.start()
     pending = [
         _submit(runtime.task_resources(job.ray, cell.fit.train.neural), _fit_cell, cell, job.workspace, job.out)
         for cell in job.request.cells
@@ -55,7 +53,6 @@ def _score_shard(resources: dict[str, float], score_shard: Callable[[int], Score
 
 
 def score(job: Job[ScoreRequest]) -> ScoreResult:
-    runtime.start()
     resources = runtime.task_resources(job.ray, neural=False)
 
     def as_tasks(score_shard: Callable[[int], ScoredShard], shards: list[int]) -> list[ScoredShard]:

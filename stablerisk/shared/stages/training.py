@@ -16,7 +16,7 @@ from stablerisk.shared.stages.evaluation import (
     TestDetails,
 )
 from stablerisk.shared.storage.workspace import stage_key
-from stablerisk.shared.study.model import Evaluate, Range
+from stablerisk.shared.study.model import Evaluate, Range, Ray
 from stablerisk.shared.study.settings import Features, Train
 
 Challenger = Literal["recalibrated", "retrained"]
@@ -56,6 +56,13 @@ class Fit(Input):
                 section = section[each]
             section[name] = value
         return self.model_validate(content)
+
+
+class ComingFit(Input):
+    """Enough of a fit to start its workers ahead of it."""
+
+    ray: Ray
+    neural: bool
 
 
 class AutoStep(Result):
