@@ -1,4 +1,4 @@
-"""`tune` and `compare`, on Ray."""
+"""`tune` and `compare`."""
 
 from pathlib import Path
 
@@ -13,13 +13,16 @@ from stablerisk.pipeline import grid_statistics
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.recipes import type_one_error
 from stablerisk.recipes.tables import mean_and_sd
+from stablerisk.shared.stages.drift import DriftResult
+from tests.studies import read
 
 
-def test_tune_resumes_and_hands_its_best_settings_to_train(claims):
-    study = claims.study(
-        train__backbone="gru",
-        tune={"trials": 4, "space": {"train.hidden": [8, 12], "train.learning_rate": {"low": 0.001, "high": 0.01}}},
-    )
+def test_tune_resumes_and_the_study_file_alone_decides_the_model(claims):
+    def visits(found):
+        return stablerisk.load_model(found["model"]).vocabulary.features.max_visits
+
+    space = {"features.max_visits": [30, 40], "train.dropout": {"low": 0.1, "high": 0.3}}
+    study = claims.study(tune={"trials": 3, "space": space})
     first = stablerisk.tune(study, claims.workspace)
     assert first["loss"] == min(trial["loss"] for trial in first["trials"] if trial["finished"])
 
@@ -30,12 +33,16 @@ def test_tune_resumes_and_hands_its_best_settings_to_train(claims):
     lost.unlink()
     trained = stablerisk.train(study, claims.workspace)
     resumed = stablerisk.tune(study, claims.workspace)
-    assert (len(resumed["trials"]), [path.stat().st_mtime_ns for path in kept]) == (4, before)
-    assert stablerisk.load_model(trained["model"]).members[0][0].settings.hidden == resumed["best"]["train.hidden"]
+    assert (len(resumed["trials"]), [path.stat().st_mtime_ns for path in kept]) == (3, before)
+    assert visits(trained) == resumed["best"]["features.max_visits"]
+    assert visits(stablerisk.train(claims.study(), claims.workspace)) == 100
+
+    served = claims.study(name="tuned", tune={"trials": 1, "space": space})
+    assert visits(stablerisk.retrain(served, "2015-09-01", claims.workspace)) == 30
 
 
 def test_compare_fits_each_cell_once_and_shares_weights(claims):
-    grid = {"backbones": ["logistic", "gru"], "methods": ["none", "reweight", "balance"], "seeds": 2}
+    grid = {"backbones": ["logistic", "boosting"], "methods": ["none", "reweight", "balance"], "seeds": 2}
     before = set(claims.workspace.glob("adaptation/weights-*"))
     found = stablerisk.compare(claims.study(compare=grid), claims.workspace)
     assert [len(found[name]) for name in ("fits", "summary", "differences", "friedman")] == [12, 6, 7, 2]
@@ -45,7 +52,7 @@ def test_compare_fits_each_cell_once_and_shares_weights(claims):
 
 
 def test_no_method_is_compared_under_its_name_where_auto_finds_no_shift(claims, monkeypatch):
-    monkeypatch.setattr(Pipeline, "drift", lambda _: Output("", None, {"changes": []}))
+    monkeypatch.setattr(Pipeline, "drift", lambda _: Output("", None, DriftResult(), None))
     study = claims.study(shift="auto", compare={"methods": ["reweight", "none"]})
     with pytest.raises(InputError, match="no change for reweight"):
         stablerisk.compare(study, claims.workspace)
@@ -59,6 +66,21 @@ def test_folds_and_the_matrix_of_groups(claims):
     assert [fit["fold"] for fit in found["fits"]] == [0, 1, 0, 1]
     matrix = {(row["train.only.sex"], row["tested on"]) for row in found["groups"]}
     assert matrix >= {(trained, f"sex={tested}") for trained in "MF" for tested in "MF"}
+
+
+def test_a_cell_tested_on_ten_cases_or_fewer_shows_no_metrics(claims):
+    study = claims.study(shift=None, cohort__folds=8, cohort__design__dates=["2014-01-01"], compare={"seeds": 1})
+    found = stablerisk.compare(study, claims.workspace)
+    cohort = read(stablerisk.cohort(study, claims.workspace)["cohort"])
+    is_small = (cohort[cohort.label.eq(True)].groupby("fold").size() < 11).to_list()
+    assert any(is_small)
+    assert pd.read_csv(Path(found["csv"]) / "fits.csv").auroc.isna().to_list() == is_small
+
+
+def test_far_more_workers_than_cores_are_refused_before_any_work(claims, tmp_path):
+    with pytest.raises(InputError, match="ray.workers"):
+        stablerisk.run(claims.study(ray__workers=100_000), tmp_path)
+    assert not (tmp_path / "data").exists()
 
 
 def test_statistics_pair_by_seed_and_not_by_position():

@@ -8,26 +8,30 @@ from upath import UPath
 from stablerisk.ray_training.evaluation import breakdowns
 from stablerisk.ray_training.evaluation.performance import Judge
 from stablerisk.ray_training.fitting.learners import boosting
-from stablerisk.ray_training.stages import experiment
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.stages import experiment, training
 from stablerisk.ray_training.stages.local import WITHOUT_RAY
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.training import TrainRequest, TrainResult
 from stablerisk.shared.study.model import Evaluate
 from stablerisk.shared.study.settings import Features, Train
-from tests.ray_training.rows import landmark_rows, make_fit
+from tests.ray_training.rows import landmark_rows, make_fit, on_two_workers
 
-ROWS = landmark_rows([16_000, 16_181], lambda has, _: np.where(has[:, 0], 0.3, 0.1), patients=3000)
+ROWS = landmark_rows(
+    [16_000, 16_181], lambda has, _: np.where(has[:, 0], 0.3, 0.1), lambda has: 0.1 + 0.4 * has[:, 1], patients=3000
+)
+
+
+def request_for(fit):
+    return TrainRequest(fit=fit, evaluate=Evaluate(bootstrap=20), seed=0, baselines=True, simulated=True, workers=None)
 
 
 @pytest.fixture
 def train(monkeypatch, tmp_path):
     def run(rows, fit):
         monkeypatch.setattr(experiment, "load_rows", lambda *_: rows)
-        request = TrainRequest(
-            fit=fit, evaluate=Evaluate(bootstrap=20), seed=0, baselines=True, simulated=True, workers=None
-        )
-        return WITHOUT_RAY[TrainRequest](Job(request, UPath(tmp_path), UPath(tmp_path / "train")))
+        return WITHOUT_RAY[TrainRequest](Job(request_for(fit), UPath(tmp_path), UPath(tmp_path / "train")))
 
     return run
 
@@ -88,3 +92,11 @@ def test_a_calibration_bin_of_ten_events_joins_its_neighbour():
     assert [each.observed for each in breakdowns.calibration_bins(predictions([40, 20, 10]))] == pytest.approx(
         [0.4, 0.15]
     )
+
+
+def test_a_worker_without_rows_changes_nothing(train, monkeypatch, tmp_path):
+    alone = train(ROWS, make_fit())
+    monkeypatch.setattr(experiment, "load_rows", lambda _, __, shard, ___: ROWS.where(np.full(len(ROWS), shard == 1)))
+    job = Job(request_for(make_fit()), UPath(tmp_path), UPath(tmp_path / "two"))
+    first, _ = on_two_workers(lambda group: training.run(job, Context(group=group)))
+    assert first.metrics["test_post"].as_json() == pytest.approx(alone.metrics["test_post"].as_json(), rel=1e-3)
