@@ -49,16 +49,17 @@ def _stored_prefix(system: str, written: str) -> str:
     text = written.replace(".", "").rstrip("*%")
     if not re.fullmatch(r"[0-9A-Za-z][0-9A-Za-z?*_]*", text):
         raise ValueError(f"'{written}' is no code, wildcard (250.x0, I50.*) or range (I20-I25)")
-    if not _spells_a_real_x(system, text):
-        text = text[0] + re.sub("[xX]", "?", text[1:])
-    return re.sub("[*_]", "?", text).upper().rstrip("?")
+    return text[0].upper() + re.sub(f"[*_{_wild_letters(system, text)}]", "?", text[1:]).upper().rstrip("?")
 
 
-def _spells_a_real_x(system: str, text: str) -> bool:
-    """X is a character of many ICD-10 codes, but no diagnosis ends in it."""
-    if system == "icd10cm":
-        return not text.endswith("x") and icd.begins_a_code(system, text.upper())
-    return system == "icd10pcs" and "x" not in text.lstrip("x")
+def _wild_letters(system: str, text: str) -> str:
+    """X is a real character of many ICD-10 codes, though no diagnosis ends in it."""
+    if system not in ("icd10cm", "icd10pcs") or "X" not in text.upper():
+        return "xX"
+    is_real = icd.begins_a_code(system, text.upper())
+    if system == "icd10pcs":
+        return "" if is_real and text.islower() else "x"
+    return "" if is_real and not text.endswith("x") else "xX"
 
 
 def _is_range(system: str, ends: list[str]) -> bool:
