@@ -40,7 +40,7 @@ def check_rules(
     """
     codes = codes.group_by("kind", "system", "code").agg(pl.col("events").sum())
     problems = []
-    notes = []
+    notes: list[str] = []
     for role, rule in cohort.rules:
         # Any one exclusion is enough, so they are alternatives.
         alternatives = [each for other, each in cohort.rules if other == role and role.startswith("exclude")]
@@ -49,7 +49,7 @@ def check_rules(
             found += _not_shown(leaf, quality, has_positions)
             found += _several_systems(leaf, codes) if isinstance(leaf, CodeSet) else []
             found += _mixed_units(leaf, lab_units) if isinstance(leaf, LabRule) else []
-            notes += _notes(leaf, codes, lab_units)
+            notes += _notes(leaf, codes, quality, lab_units)
         if not found and role in ("outcome", "index", "require") and not _has_matches(rule, codes, quality):
             found.append("nothing in the source matches it. Look at its codes, and at the source's code systems.")
         problems += [f"  cohort {role}, {_name(rule)}: {problem}" for problem in dict.fromkeys(found)]
@@ -86,9 +86,12 @@ def _has_matches(rule: AnyRule, codes: pl.DataFrame, quality: Quality) -> bool:
         found = [_has_matches(part, codes, quality) for part in rule.parts]
         return any(found) if isinstance(rule, AnyOf) else all(found)
     if isinstance(rule, CodeSet | LabRule):
-        in_setting = not rule.setting or any(quality.events_by_setting.get(setting) for setting in rule.setting)
-        return in_setting and bool(rule.selects(codes).any())
+        return _has_setting(rule, quality) and bool(rule.selects(codes).any())
     return True
+
+
+def _has_setting(rule: CodeSet | LabRule, quality: Quality) -> bool:
+    return not rule.setting or any(quality.events_by_setting.get(setting) for setting in rule.setting)
 
 
 def _code_sets(*rules: AnyRule) -> tuple[CodeSet, ...]:
@@ -105,7 +108,7 @@ def _one_version(rule: AnyRule, codes: pl.DataFrame, beside: tuple[CodeSet, ...]
     if not isinstance(rule, CodeSet):
         return
     for keys in _VERSIONS:
-        events = {key: _in_system(codes, key)["events"].sum() for key in keys}
+        events = {key: int(_in_system(codes, key)["events"].sum()) for key in keys}
         for written, other in (keys, keys[::-1]):
             # A neighbour with codes in both versions is another route, and does not stand in for this one.
             alternatives = [each for each in beside if not _speaks_of(each, written, codes)]
@@ -179,9 +182,11 @@ def _mixed_units(rule: LabRule, lab_units: pl.DataFrame) -> list[str]:
     return []
 
 
-def _notes(leaf: Leaf, codes: pl.DataFrame, lab_units: pl.DataFrame) -> Iterator[str]:
+def _notes(leaf: Leaf, codes: pl.DataFrame, quality: Quality, lab_units: pl.DataFrame) -> Iterator[str]:
     if not isinstance(leaf, CodeSet | LabRule):
         return
+    if not _has_setting(leaf, quality):
+        yield f"The source shows no {' or '.join(leaf.setting)} care, so nothing matched {rule_in_words(leaf)}."
     if not leaf.selects(codes).any() and leaf.name in BUILT_IN:
         yield f"No code of {leaf.name} is in the source."
     elif unmatched := _unmatched(leaf, codes):
