@@ -61,6 +61,24 @@ def test_numbers():
     assert comparators.drop_nulls().to_list() == [">", "<="]
 
 
+@pytest.mark.parametrize(
+    ("usual_mark", "texts", "value"),
+    [
+        (".", ["1,250", "7.5"], 1250),
+        (".", ["1.250", "7,5"], 1250),
+        (".", ["1.250", "75"], 1.25),
+        (".", ["1,250", "75"], None),
+        (",", ["1,250", "75"], 1.25),
+        (",", ["1.250", "7.5"], 1.25),
+        (",", ["20.000", "7,5"], 20_000),
+        (",", ["1.250", "75"], None),
+    ],
+)
+def test_a_lone_group_of_three_digits_is_read_by_its_column_or_rejected(usual_mark, texts, value):
+    cells = Cells(pl.DataFrame({"n": texts}).to_arrow(), ("n",), "a file", Conventions(decimal_mark=usual_mark))
+    assert (cells.number("n")[0], bool(cells.rejections)) == (value, value is None)
+
+
 def test_ids_lose_nothing_but_a_float_s_zero():
     ids = ["00013D2EFD8E45D1", "1234E567", "-9223372036854775807", "007", "10.05", "a.0"]
     cells = cells_of(subject=[*ids, "1001.0"])
@@ -81,6 +99,8 @@ def test_an_id_that_lost_digits_or_gained_marks_is_rejected(ids):
         ("procedure", "icd", "81.54", False, ("icd9proc", "8154")),
         ("procedure", "icd", "99213", False, ("cpt", "99213")),
         ("procedure", "icd", "0src0j9", False, ("icd10pcs", "0SRC0J9")),
+        ("procedure", "cpt", "100.0", False, ("cpt", "00100")),
+        ("drug", "RxNorm", "410584.0", False, ("rxnorm", "410584")),
         ("procedure", "icd9", "25000", False, ("local", "25000")),
         ("diagnosis", "icd", "E11.9", False, ("icd10cm", "E119")),
         ("diagnosis", "icd", "V58.69", True, ("icd9cm", "V5869")),

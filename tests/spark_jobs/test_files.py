@@ -262,16 +262,22 @@ def test_another_encoding_is_read_once_it_is_named(tmp_path, encoding):
         (["7054", "4019", "389"], ["07054", "4019", None]),
         (["4280.0", "7054.0", "389.0"], ["4280", "07054", None]),
         (["0389", "389", "4280"], ["0389", "389", "4280"]),
+        (["25,000", "2.5E+04", "428,0", "38,9"], [None, None, "4280", "0389"]),
         (["389.0", "428.0"], ["3890", "4280"]),
     ],
 )
 def test_codes_that_were_numbers_are_restored_where_certain_and_else_rejected(tmp_path, written, codes):
     write_files(
-        tmp_path, {"outpat.csv": HEADER + "".join(f"{n},2014-03-25,{code}\n" for n, code in enumerate(written))}
+        tmp_path, {"outpat.csv": HEADER + "".join(f'{n},2014-03-25,"{code}"\n' for n, code in enumerate(written))}
     )
     found = read_source(tmp_path, max_reject_share=1)
     assert [dict(found.of("subject_id", "code")).get(str(n)) for n in range(len(codes))] == codes
     assert len(found.rejects) == codes.count(None)
+
+
+def test_procedures_that_were_numbers_are_restored(tmp_path):
+    write_files(tmp_path, {"inpat.csv": "ENROLID,DISDATE,PDX,PROC1\n1,2014-03-25,,3.31\n2,2014-03-25,,0.66\n"})
+    assert read_source(tmp_path).of("system", "code") == [("icd9proc", "0066"), ("icd9proc", "0331")]
 
 
 @pytest.mark.parametrize("whole_again", ["before the check", "later"])

@@ -43,6 +43,9 @@ _CANDIDATES = {
     ANY_PROCEDURE: ("icd9proc", "cpt", "icd10pcs"),
 }
 _PUNCTUATION = re.compile(r"[. -]")
+_ONCE_A_FLOAT = re.compile(r"(\d{4,})\.0")
+# Where all codes are as long, the zeros that a number has lost are certain.
+_WIDTHS = {"cpt": 5, "revenue": 4}
 _THREE_FIGURES = Context(prec=3, rounding=ROUND_HALF_UP)
 
 
@@ -115,6 +118,10 @@ def stored_code(kind: str, system: str, text: str | None, in_icd10_era: bool = F
     # `NA` is a missing ICD code, but may be sodium in a local system.
     if not text or ((is_standard or system == "loinc") and (text in MISSING or not bare(text))):
         return None
+    if once_a_float := _ONCE_A_FLOAT.fullmatch(text):
+        text = once_a_float[1]
+    if system in _WIDTHS and text.removesuffix(".0").isdecimal():
+        text = text.removesuffix(".0").zfill(_WIDTHS[system])
     if not is_standard:
         return SourceCode(kind, system, text)
     code = bare(text)

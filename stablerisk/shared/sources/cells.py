@@ -35,7 +35,8 @@ class Conventions:
     day_first: bool = False
     day_zero: date | None = None
     icd10_from: date = date(2015, 10, 1)
-    comma_is_decimal: bool = False
+    # What the separator suggests: files with semicolons come from places with decimal commas.
+    decimal_mark: str = "."
     is_sas: bool = False
     encoding: str = "utf-8"
 
@@ -140,16 +141,17 @@ class Cells:
         # The line may be a second header.
         names = [name for name in self.columns if len(name) > 1]
         self.reject(ids.str.to_lowercase().is_in(names), f"{column.upper()} holds a column's name")
-        if ids.str.contains(r"^[\w-]{5,}$").all():
+        if ids.str.contains(r"^[0-9A-Za-z_-]{5,}$").all():
             return ids
-        cleaned = Distinct.of(ids).map(lambda text: spellings.word(spellings.tidy(text)))
+        cleaned = Distinct.of(ids).map(spellings.tidy)
+        points = "+" if self.conventions.decimal_mark == "," else "{2,}"
         for pattern, fault in (
             (r"-?\d([.,]\d+[eE]\+?|[eE]\+)\d+", "was rounded to scientific notation"),
-            (r"\d{1,3}([,\s'’]\d{3})+(\.0+)?|\d{1,3}(\.\d{3}){2,}", "has thousands separators"),
+            (r"\d{1,3}([,\s'’]\d{3})+(\.0+)?|\d{1,3}(\.\d{3})" + points, "has thousands separators"),
         ):
             matches = re.compile(pattern).fullmatch
             self.reject(cleaned.map(lambda text: text or "").where(matches), f"{column.upper()} {fault}")
-        return cleaned.series(pl.String)
+        return cleaned.map(spellings.word).series(pl.String)
 
     def identify(self, column: str) -> None:
         self.subject = self.id(column)
@@ -204,18 +206,18 @@ class Cells:
         texts = self._as_text(stored, column)
         values = texts.cast(pl.Float64, strict=False)
         is_plain = values.is_finite().fill_null(False)
-        plain = pl.when(is_plain).then(values)
-        if (is_plain | (texts == "")).all():
-            return evaluate(plain), self.nulls(COMPARATOR)
-        numbers = self._spelled_numbers(evaluate(pl.when(~is_plain).then(texts)), column, strict)
-        spelled = numbers.map(lambda number: number.value).series(pl.Float64)
-        return evaluate(plain.otherwise(spelled)), numbers.map(lambda number: number.comparator).series(COMPARATOR)
+        if self.conventions.decimal_mark == "." and texts.filter(~is_plain).is_in(MISSING).all():
+            return values.fill_nan(None), self.nulls(COMPARATOR)
+        numbers = self._spelled_numbers(texts, column, strict)
+        values = numbers.map(lambda number: number.value).series(pl.Float64)
+        return values, numbers.map(lambda number: number.comparator).series(COMPARATOR)
 
     def _spelled_numbers(self, cells: pl.Series, column: str, strict: bool) -> Distinct[Number]:
-        texts = Distinct.of(cells).map(lambda text: spellings.word(spellings.tidy(text)))
-        numbers = texts.map(lambda text: spellings.read_number(text, self.conventions.comma_is_decimal))
-        unclear = numbers.where(lambda number: number.has_unclear_comma)
-        self.reject(unclear, f"{column.upper()} has a comma that may mark decimals or thousands")
+        texts = Distinct.of(cells).map(spellings.tidy).map(lambda text: None if text in MISSING else text)
+        mark = spellings.decimal_mark(texts.values)
+        numbers = texts.map(lambda text: spellings.read_number(text, mark, self.conventions.decimal_mark))
+        unclear = numbers.where(lambda number: number.is_unclear)
+        self.reject(unclear, f"{column.upper()} has a comma or a point that may mark decimals or thousands")
         if strict:
             unread = texts.where(bool) & numbers.where(lambda number: number.value is None)
             self.reject(unread, f"{column.upper()} is not a number")

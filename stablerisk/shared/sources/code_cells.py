@@ -9,7 +9,9 @@ import polars as pl
 
 from stablerisk.shared.codes.source_codes import (
     ANY_ICD,
+    ANY_PROCEDURE,
     LOCAL,
+    STANDARD_SYSTEMS,
     SourceCode,
     stored_code,
     stored_system,
@@ -25,6 +27,10 @@ from stablerisk.shared.sources.typed_cells import LIST_MARK
 
 _BETWEEN_CODES = re.compile(r"[\s,;|\[\]{}'\"]+")
 _LISTED_SHAPES = {"ndc": re.compile(r"[\d-]{9,13}"), "loinc": re.compile(r"\d+-\d")}
+# The systems whose codes look like numbers, and the stand-in that may turn out to be each.
+_UNDECIDED = {"icd9cm": ANY_ICD, "icd9proc": ANY_PROCEDURE}
+_FORMATTED_NUMBER = re.compile(r"\d\d?([,.\s]\d{3})+|\d([.,]\d+)?[eE]\+\d+|\d[.,]\d+[eE]\d+")
+_DECIMAL_COMMA = re.compile(r"\d{1,3},\d\d?")
 _BLOOD_PRESSURE = re.compile(r"(\d{2,3}) ?/ ?(\d{2,3})")
 # The kind, the system, and whether the row is of the ICD-10 era.
 _Context = tuple[str, str, bool]
@@ -72,6 +78,15 @@ def code_text(cells: Cells, column: str | None) -> Distinct[str | None]:
     return cells.text(column)
 
 
+def without_number_formats(cells: Cells, texts: Distinct[str | None], column: str) -> Distinct[str | None]:
+    """A spreadsheet writes 428.0 as 428,0, which is read, and 25000 as 25,000 or 2.5E+04, which are rejected."""
+    odd = [text for text in texts.values if text and not text.isalnum()]
+    if mangled := set(filter(_FORMATTED_NUMBER.fullmatch, odd)):
+        cells.reject(texts.where(mangled.__contains__), f"{column.upper()} holds a number, not a code")
+    pointed: dict[str | None, str] = {text: text.replace(",", ".") for text in filter(_DECIMAL_COMMA.fullmatch, odd)}
+    return texts.map(lambda text: pointed.get(text, text)) if pointed else texts
+
+
 def _is_standard(code: SourceCode | None) -> bool:
     if code is None or code.system in _LISTED_SHAPES:
         return code is not None and bool(_LISTED_SHAPES[code.system].fullmatch(code.code))
@@ -108,7 +123,12 @@ class CodeReader:
         self._contexts: Distinct[_Context] = contexts.merged()
 
     def column(self, column: str, position: int | np.ndarray = 0) -> list[Codes]:
-        return self.read(self._with_zeros(code_text(self._cells, column), column), position)
+        texts = code_text(self._cells, column)
+        if any(context[1] in (*STANDARD_SYSTEMS, *_UNDECIDED.values()) for context in self._contexts.values):
+            texts = without_number_formats(self._cells, texts, column)
+        for system in _UNDECIDED:
+            texts = self._with_zeros(texts, column, system)
+        return self.read(texts, position)
 
     def read(self, texts: Distinct[str | None], position: int | np.ndarray = 0) -> list[Codes]:
         """One item, or as many as the longest list in a cell has codes."""
@@ -124,29 +144,25 @@ class CodeReader:
             for place in range(longest)
         ]
 
-    def _with_zeros(self, texts: Distinct[str | None], column: str) -> Distinct[str | None]:
-        def is_icd9(context: _Context) -> bool:
-            return context[1] in ("icd9cm", ANY_ICD)
-
-        if not any(map(is_icd9, self._contexts.values)):
+    def _with_zeros(self, texts: Distinct[str | None], column: str, system: str) -> Distinct[str | None]:
+        names = (system, _UNDECIDED[system])
+        if not any(context[1] in names for context in self._contexts.values):
             return texts
-        of_icd9 = self._contexts.map(is_icd9).merged()
-        suspects = texts.values
-        if not of_icd9.is_constant:
-            suspects = combine(lambda text, icd9: text if icd9 else None, texts, of_icd9).values
-        if not (mended := lost_zeros.restored(suspects)):
+        may_be = self._contexts.map(lambda context: context[1] in names).merged()
+        suspects = texts if may_be.is_constant else combine(lambda text, may: text if may else None, texts, may_be)
+        if not (mended := lost_zeros.restored(suspects.values, system)):
             return texts
-        unsure = texts.where(lambda text: mended.get(text or "", "") is None) & of_icd9.where(bool)
+        unsure = suspects.where(lambda text: mended.get(text or "", "") is None)
         self._cells.reject(unsure, f"{column.upper()} holds a number that may stand for several ICD codes")
-        return combine(lambda text, icd9: mended.get(text, text) if icd9 else text, texts, of_icd9)
+        return combine(lambda text, may: mended.get(text, text) if may else text, texts, may_be)
 
 
-def padded(texts: Distinct[str | None], width: int) -> Distinct[str | None]:
-    """Where a dictionary fixes the width of a code, the zeros that a number has lost are certain."""
+def eleven_digits(texts: Distinct[str | None]) -> Distinct[str | None]:
+    """Claims write every NDC with eleven digits, so the zeros that a number has lost are certain."""
 
     def pad(text: str | None) -> str | None:
         digits = (text or "").removesuffix(".0")
-        return digits.zfill(width) if digits.isdecimal() else text
+        return digits.zfill(11) if digits.isdecimal() else text
 
     return texts.map(pad)
 

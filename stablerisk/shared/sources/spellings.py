@@ -1,6 +1,7 @@
 """Dates and numbers as people write them. What cannot be read is None."""
 
 import re
+from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -17,11 +18,13 @@ _MONTH_NAMED = re.compile(rf"(?:(\d\d?)[ /-]?{_MONTH}|{_MONTH}\.? (\d\d?))\.?,?[
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _OFFSET = re.compile(r"-?\d{1,5}(\.\d*)?")
 
-_TO_ASCII = str.maketrans("−．０１２３４５６７８９＜＞", "-.0123456789<>")
+_WIDE_DIGITS = str.maketrans("０１２３４５６７８９．", "0123456789.")
+_TO_ASCII = _WIDE_DIGITS | str.maketrans("−＜＞", "-<>")
 _COMPARATORS = {"<": "<", ">": ">", "<=": "<=", ">=": ">=", "=<": "<=", "=>": ">=", "≤": "<=", "≥": ">="}
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
-_UNCLEAR_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+")
+_ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_SURELY_DECIMAL = re.compile(r"\d([.,])(?:\d\d?|\d{4,})$|^-?0([.,])\d+$|\d{4}([.,])\d+$")
+_DECIMAL_COMMA = re.compile(r"[-+]?((\d+|\d{1,3}(\.\d{3})+),\d+|\d{1,3}(\.\d{3}){2,})")
 _GROUPED = re.compile(r"[-+]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _FLOAT_ZERO = re.compile(r"(-?\d+)\.0+")
@@ -35,15 +38,15 @@ class Day(NamedTuple):
 class Number(NamedTuple):
     value: float | None
     comparator: str | None = None
-    # 1,234 in a file whose separator does not show which it is.
-    has_unclear_comma: bool = False
+    # 1,234 or 1.234, where nothing shows whether the mark is for decimals or thousands.
+    is_unclear: bool = False
 
 
 def tidy(cell: str | None) -> str | None:
     """A cell less its padding, and the quotes that padding hid from the parser."""
-    if cell is None or cell.isalnum():
+    if cell is None or (cell.isalnum() and cell.isascii()):
         return cell
-    text = cell.replace("\0", "").strip().strip("\ufeff\u200b")
+    text = cell.replace("\0", "").translate(_WIDE_DIGITS).strip().strip("\ufeff\u200b")
     if text.endswith('"') and text.startswith(('"', '="')) and len(text) > 1:
         text = text.removeprefix("=")[1:-1].strip()
     return text or None
@@ -91,8 +94,18 @@ def read_day(text: str | None, day_first: bool = False, day_zero: date | None = 
     return Day(None)
 
 
-def read_number(text: str | None, comma_is_decimal: bool = False) -> Number:
-    """A number, with the comparator of a result that is a bound.
+def decimal_mark(texts: Iterable[str | None]) -> str | None:
+    """The mark that a column's numbers show to be the decimal one, if they agree.
+
+    >>> decimal_mark(["1.250", "7,5"]), decimal_mark(["1.250", "75"])
+    (',', None)
+    """
+    marks = {found[1] or found[2] or found[3] for text in texts if text and (found := _SURELY_DECIMAL.search(text))}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def read_number(text: str | None, mark: str | None = None, usual_mark: str = ".") -> Number:
+    """A number, with the comparator of a result that is a bound. `mark` is its column's decimal mark, if known.
 
     >>> read_number("<15")[:2], read_number("1.250,75").value, read_number("($1,250.75)").value
     ((15.0, '<'), 1250.75, -1250.75)
@@ -102,12 +115,15 @@ def read_number(text: str | None, comma_is_decimal: bool = False) -> Number:
     comparator = _COMPARATORS.get(written.removesuffix(bare).replace(" ", ""))
     if bare.startswith("(") and bare.endswith(")"):
         bare = f"-{bare[1:-1]}"
+    if bare.endswith("-"):
+        bare = f"-{bare[:-1]}"
     bare = _SPACE_IN_NUMBER.sub("", bare)
-    if _UNCLEAR_COMMA.fullmatch(bare) and not comma_is_decimal:
-        if "$" not in (text or ""):
-            return Number(None, has_unclear_comma=True)
-        bare = bare.replace(",", "")
-    if _DECIMAL_COMMA.fullmatch(bare):
+    if unclear := _ONE_GROUP.fullmatch(bare):
+        mark = "." if "$" in (text or "") else mark
+        if mark is None and unclear[1] != usual_mark:
+            return Number(None, is_unclear=True)
+        bare = bare.replace(unclear[1], "." if unclear[1] == (mark or usual_mark) else "")
+    elif _DECIMAL_COMMA.fullmatch(bare):
         bare = bare.replace(".", "").replace(",", ".")
     elif _GROUPED.fullmatch(bare):
         bare = bare.replace(",", "")

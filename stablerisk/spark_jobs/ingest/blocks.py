@@ -47,7 +47,7 @@ def conventions(source: Source, header: Header) -> Conventions:
         day_first=source.date_order == "day_first",
         day_zero=source.day_zero,
         icd10_from=source.icd10_from,
-        comma_is_decimal=header.separator == ";",
+        decimal_mark="," if header.separator == ";" else ".",
         is_sas=header.storage == "sas",
         encoding=codec_name(source.encoding),
     )

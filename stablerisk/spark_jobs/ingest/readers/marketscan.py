@@ -9,8 +9,8 @@ from stablerisk.shared.codes.source_codes import ANY_ICD, ANY_PROCEDURE, LOCAL
 from stablerisk.shared.sources import care_settings
 from stablerisk.shared.sources.care_settings import EMERGENCY, INPATIENT, OUTPATIENT
 from stablerisk.shared.sources.cells import Cells, evaluate
-from stablerisk.shared.sources.code_cells import CodeReader, Codes, code_text, padded, read_result, with_result
-from stablerisk.shared.sources.distinct import Distinct, combine, first_filled
+from stablerisk.shared.sources.code_cells import CodeReader, Codes, code_text, eleven_digits, read_result, with_result
+from stablerisk.shared.sources.distinct import Distinct, first_filled
 from stablerisk.shared.sources.parsed import Claims, Parsed, Person
 from stablerisk.shared.sources.records import SETTING
 from stablerisk.spark_jobs.ingest.readers.base import Origin, covered_months, is_true, status_of, where
@@ -26,7 +26,6 @@ _PROCEDURE_TYPES: dict[str | None, str] = {
     "7": "cpt",
     "8": "cpt",
 }
-_CODE_WIDTHS = {"cpt": 5, "revenue": 4}
 # Status 21 is left out: since 2009 it has meant a transfer to a court or the police.
 _DIED = {str(status) for status in (20, *range(22, 30), 40, 41, 42)}
 _LONGEST_STAY_DAYS = 36_500
@@ -53,7 +52,7 @@ def _claims(cells: Cells, origin: Origin) -> Claims:
     if cells.has("loinccd"):
         # A lab row's diagnosis is the reason for the order, often a rule-out, and not a finding.
         return Claims(day, _lab(cells), paid_on=paid_on)
-    drugs = CodeReader(cells, "drug", "ndc").read(padded(code_text(cells, "ndcnum"), 11))
+    drugs = CodeReader(cells, "drug", "ndc").read(eleven_digits(code_text(cells, "ndcnum")))
     amount = cells.number(cells.first_of("totpay", "totnet", "pay", "netpay"), strict=True)
     is_reversal = is_true(amount < 0)
     for quantity in cells.matching("qty|metqty|daysupp"):
@@ -137,15 +136,9 @@ def _procedures(cells: Cells) -> list[Codes]:
     for column in cells.matching(r"pproc|proc\d+"):
         # PROCTYP describes PROC1 alone.
         types = cells.word("proctyp" if column == "proc1" else None)
-        systems = types.map(lambda letter: _PROCEDURE_TYPES.get(letter, ANY_PROCEDURE)).merged()
-        texts = combine(_at_full_width, code_text(cells, column), systems)
-        found += CodeReader(cells, "procedure", systems).read(texts, _in_order(cells, column, "pproc"))
+        systems = types.map(lambda letter: _PROCEDURE_TYPES.get(letter, ANY_PROCEDURE))
+        found += CodeReader(cells, "procedure", systems).column(column, _in_order(cells, column, "pproc"))
     return found
-
-
-def _at_full_width(text: str | None, system: str) -> str | None:
-    digits = (text or "").removesuffix(".0")
-    return digits.zfill(_CODE_WIDTHS[system]) if system in _CODE_WIDTHS and digits.isdecimal() else text
 
 
 def _lab(cells: Cells) -> list[Codes]:

@@ -9,9 +9,17 @@ import polars as pl
 
 from stablerisk.shared.codes import icd
 from stablerisk.shared.codes.source_codes import ANY_ICD, LOCAL, SourceCode, bare, can_exist, stored_code
+from stablerisk.shared.sources import lost_zeros
 from stablerisk.shared.sources.care_settings import EMERGENCY, INPATIENT
 from stablerisk.shared.sources.cells import Cells, evaluate
-from stablerisk.shared.sources.code_cells import Codes, Result, code_text, read_result, with_bounds
+from stablerisk.shared.sources.code_cells import (
+    Codes,
+    Result,
+    code_text,
+    read_result,
+    with_bounds,
+    without_number_formats,
+)
 from stablerisk.shared.sources.distinct import Distinct, combine, first_filled
 from stablerisk.shared.sources.parsed import Claims, Parsed, Person
 from stablerisk.shared.sources.records import COMPARATOR, SETTING
@@ -128,6 +136,14 @@ def _unless_ruled_out(code: SourceCode | None, is_ruled_out: bool) -> SourceCode
     return SourceCode("other", LOCAL, f"unconfirmed {code.system} {code.code}") if code and is_ruled_out else code
 
 
+def _condition_values(cells: Cells) -> Distinct[str | None]:
+    """Plain digits may be a local id, so only a number with a point is taken for an ICD code that has lost zeros."""
+    column = "condition_source_value"
+    texts = without_number_formats(cells, code_text(cells, column), column)
+    mended = lost_zeros.restored([text for text in texts.values if text and "." in text])
+    return texts.map(lambda text: mended.get(text or "", text))
+
+
 def _clinical(cells: Cells, origin: Origin) -> Claims:
     prefix, date_column, kind = _CLINICAL[origin.file.layout]
     day = cells.required_date(date_column)
@@ -135,7 +151,7 @@ def _clinical(cells: Cells, origin: Origin) -> Claims:
     codes = combine(
         partial(_source_code, kind, origin.source.condition_system if is_condition else None),
         concepts(cells, f"{prefix}_source_concept_id", origin.look_up),
-        code_text(cells, f"{prefix}_source_value") if is_condition else cells.text(f"{prefix}_source_value"),
+        _condition_values(cells) if is_condition else cells.text(f"{prefix}_source_value"),
         concepts(cells, f"{prefix}_concept_id", origin.look_up),
         Distinct.of(day >= origin.source.icd10_from),
     )

@@ -8,7 +8,7 @@ import polars as pl
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.sources.care_settings import EMERGENCY, INPATIENT, OUTPATIENT, is_emergency_service
 from stablerisk.shared.sources.cells import Cells, evaluate
-from stablerisk.shared.sources.code_cells import CodeReader, Codes, code_text, padded
+from stablerisk.shared.sources.code_cells import CodeReader, Codes, code_text, eleven_digits
 from stablerisk.shared.sources.distinct import Distinct
 from stablerisk.shared.sources.layouts import year_in_name
 from stablerisk.shared.sources.parsed import Claims, Parsed, Person
@@ -26,7 +26,7 @@ def parse(cells: Cells, origin: Origin) -> Parsed:
     if layout == "beneficiaries":
         return _beneficiaries(cells, year_in_name(layout, cells.name))
     if layout == "drugs":
-        drugs = CodeReader(cells, "drug", "ndc").read(padded(code_text(cells, "prod_srvc_id"), 11))
+        drugs = CodeReader(cells, "drug", "ndc").read(eleven_digits(code_text(cells, "prod_srvc_id")))
         cost = cells.number("tot_rx_cst_amt", strict=True)
         return Parsed([Claims(cells.required_date("srvc_dt"), drugs, amount=cost)])
     day = cells.required_date("nch_bene_dschrg_dt", "clm_thru_dt", "clm_from_dt", "clm_admsn_dt")
@@ -59,7 +59,7 @@ def _codes(cells: Cells) -> list[Codes]:
     for column in cells.matching(r"icd9_prcdr_cd_\d+"):
         found += procedures.column(column, _position(column))
     for column in cells.matching(r"hcpcs_cd_\d+"):
-        found += services.read(padded(code_text(cells, column), 5))
+        found += services.column(column)
     return found
 
 
