@@ -74,7 +74,7 @@ def test_a_season_is_no_drift(hold):
     first = hold(rows, 2)
     assert first.winner == "retrained" and first.judged_on_later_dates and not first.warnings
     assert 0 < first.metrics["retrained"].precision.value < first.metrics["retrained"].recall.value
-    for last in range(3, 8):
+    for last in range(3, 6):
         assert hold(rows, last).winner is None
         assert mean_risk(hold.model, rows) == pytest.approx(rows["truth"].mean(), rel=0.06)
 
@@ -93,10 +93,13 @@ def test_no_label_of_the_judged_date_shapes_what_is_judged(hold):
     assert hold(rows, 2, Context()).metrics == hold(other, 2, Context()).metrics
 
 
-def test_with_one_date_the_result_says_that_no_later_date_was_judged(hold):
-    result = hold(landmark_rows(DAYS[:1], seasonal), 0)
+def test_a_model_of_one_date_says_so_and_gets_the_year_s_level_when_there_is_one(hold):
+    rows = landmark_rows(DAYS[:2], seasonal)
+    result = hold(rows, 0)
     assert result.winner and not result.judged_on_later_dates
     assert "later dates" in result.warnings[0] and "one season" in result.warnings[1]
+    assert hold(rows, 1).winner
+    assert mean_risk(hold.model, rows) == pytest.approx(rows["truth"].mean(), rel=0.08)
 
 
 def test_a_first_model_must_beat_chance(hold, tmp_path):

@@ -30,6 +30,13 @@ from stablerisk.shared.storage.model_files import FORMAT
 IN_SERVICE = "in service"
 # A verdict hangs on an interval's end, which needs more replicates than a figure in a report.
 _REPLICATES = 1000
+_CLEAR_Z = 2.0
+_ONE_SEASON = "level_of_one_season"
+_YEAR_COMPLETED = "the model in service had the level of one season, and a whole year has now matured"
+_TOO_FEW = (
+    f"fewer than {FEWEST_PEOPLE} testing subjects of the latest matured date had the outcome, or were free of it, so "
+    "no model could be judged"
+)
 _SAME_DATES = (
     "Too few labels are older than the latest matured date, so models were judged on other subjects of the dates "
     "that they were fitted on. That says nothing about later dates."
@@ -101,43 +108,57 @@ def _verdict(table: pd.DataFrame, names: list[str], season: np.ndarray, request:
     )
 
 
-def run(job: Job[ContestRequest], context: Context) -> ContestResult | None:
-    """The first worker returns the result."""
+def _judge(
+    experiment: Experiment, models: dict[str, Model], before: int | None, request: ContestRequest
+) -> ContestResult:
+    rows = experiment.rows
+    group = experiment.context.group
+    season = _season_weights(rows, day_number(request.judged_from), group)
+    sets_threshold = (rows["split"] == "valid") & (rows["day"] < (before or np.inf))
+    scored = rows.where((rows["split"] == "test_post") | sets_threshold)
+    table = gathered(scored.table.assign(**{name: expit(each.logits(scored)) for name, each in models.items()}), group)
+    result: ContestResult = group.gather(None if table is None else _verdict(table, list(models), season, request))[0]
+    return result
+
+
+def _has_a_season_s_level(model: Model, year: Rows, group: Group) -> bool:
+    """Whether a model that had less than a year to go by is clearly off, now that a whole one has matured."""
+    if not model.about.get(_ONE_SEASON):
+        return False
+    change = recalibrate(model, year, group)[0].intercept - model.intercept
+    return bool(abs(change) * np.sqrt(group.sum(year["label"].sum())) > _CLEAR_Z)
+
+
+def run(job: Job[ContestRequest], context: Context) -> ContestResult:
     request = job.request
     group = context.group
     experiment = Experiment.load(request.fit, job.workspace, context)
     rows = experiment.rows
     judged = performance.judgeable(rows.table[rows["split"] == "test_post"])
     if group.sum(performance.people_by_class(judged)).min() < FEWEST_PEOPLE:
-        reason = (
-            f"fewer than {FEWEST_PEOPLE} testing subjects of the latest matured date had the outcome, or were free of "
-            "it, so no model could be judged"
-        )
-        return ContestResult(winner=None, reason=reason)
+        return ContestResult(winner=None, reason=_TOO_FEW)
 
     in_service = load_model(job.workspace / request.in_service) if request.in_service else None
     before = experiment.first_judged_day(request.judged_from)
     models, procedure = _contestants(experiment, experiment.task(job.progress, before), in_service)
-
     job.progress("judging")
-    season = _season_weights(rows, day_number(request.judged_from), group)
-    scored = rows.where(
-        (rows["split"] == "test_post") | ((rows["split"] == "valid") & (rows["day"] < (before or np.inf)))
-    )
-    table = gathered(scored.table.assign(**{name: expit(each.logits(scored)) for name, each in models.items()}), group)
-    result: ContestResult = group.gather(None if table is None else _verdict(table, list(models), season, request))[0]
-
+    result = _judge(experiment, models, before, request)
+    result = result.model_copy(update={"procedure": procedure, "judged_on_later_dates": bool(before)})
     warnings = [] if before else [_SAME_DATES]
     warnings += [_OLD_FORMAT] if in_service and "recalibrated" not in models else []
-    result = result.model_copy(update={"procedure": procedure, "judged_on_later_dates": bool(before)})
+
+    # The verdict is in, so the judged date's fitting subjects can now help to set the level.
+    known = labelled(fitting_rows(rows, request.fit.train.only))
+    has_a_year = request.fit.horizon_days >= YEAR or whole_years(group.distinct(known["day"])) > 0
+    if in_service and not result.winner and has_a_year and _has_a_season_s_level(in_service, known, group):
+        result = result.model_copy(update={"winner": "recalibrated", "reason": _YEAR_COMPLETED})
     if result.winner:
-        # The verdict is in, so the judged date's fitting subjects can now help to set the level.
-        known = labelled(fitting_rows(rows, request.fit.train.only))
         model, how = recalibrate(models[result.winner], known, group)
-        warnings += [] if whole_years(group.distinct(known["day"])) else [_PART_OF_A_YEAR]
         parent = in_service.about["version"] if in_service and result.winner == "recalibrated" else None
         result = result.model_copy(update={"recalibration": how, "recalibrates": parent})
+        warnings += [] if has_a_year else [_PART_OF_A_YEAR]
         model = experiment.published(model, job.out.name, request.seed, request.simulated)
+        about = model.about | {"as_of": request.as_of.isoformat(), _ONE_SEASON: not has_a_year}
         if group.rank == 0:
-            save_model(replace(model, about=model.about | {"as_of": request.as_of.isoformat()}), job.out / "model")
+            save_model(replace(model, about=about), job.out / "model")
     return result.model_copy(update={"warnings": warnings})
