@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from upath import UPath
@@ -13,6 +14,9 @@ from upath import UPath
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.sources.layouts import Layout
 from stablerisk.shared.sources.opening import Storage, codec_name, faults_named, open_bytes, open_sas, storage_of
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 MAX_LINE = 1_000_000
 MAX_TITLE_ROWS = 30
@@ -79,7 +83,7 @@ def clean_names(columns: list[str]) -> tuple[str, ...]:
     return tuple(column.strip().lower() for column in columns)
 
 
-def split_lines(lines: list[str], separator: str) -> "csv.Reader":
+def split_lines(lines: list[str], separator: str) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 

@@ -51,13 +51,13 @@ def positions_in(cells: Cells, column: str | None) -> np.ndarray:
 
 def covered_months(year: pl.Series, covered: list[np.ndarray]) -> list[tuple[pl.Series, pl.Series]]:
     """One period for each run of covered months. `year` holds January 1st."""
-    years = year.dt.year()
+    years = pl.lit(year).dt.year()
     periods = []
     first = np.zeros(len(year), np.intp)
     for month, is_covered in enumerate(covered):
         ends_a_run = is_covered & ~covered[month + 1] if month < 11 else is_covered
         if ends_a_run.any():
-            start = evaluate(pl.date(years, pl.Series(first + 1), 1))
+            start = evaluate(pl.date(years, pl.lit(pl.Series(first + 1)), 1))
             end = evaluate(pl.date(years, month + 1, 1).dt.month_end())
             periods.append((where(ends_a_run, start), where(ends_a_run, end)))
         first = np.where(is_covered, first, min(month + 1, 11))

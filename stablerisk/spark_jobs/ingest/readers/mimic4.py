@@ -15,7 +15,7 @@ def parse(cells: Cells, origin: Origin) -> Parsed:
     layout = origin.file.layout
     if layout == "patients":
         year = cells.year("anchor_year").dt.year() - cells.whole_number("anchor_age").clip(0, 1000)
-        return Parsed(person=Person(cells.sex("gender"), evaluate(pl.date(year, 1, 1)), cells.date("dod")))
+        return Parsed(person=Person(cells.sex("gender"), evaluate(pl.date(pl.lit(year), 1, 1)), cells.date("dod")))
     if layout == "admissions":
         return _admissions(cells)
     labs = CodeReader(cells, "lab", LOCAL)

@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from stablerisk.shared.codes import icd
-from stablerisk.shared.codes.source_codes import ANY_ICD, LOCAL, SourceCode, bare, can_exist, stored_code
+from stablerisk.shared.codes.source_codes import ANY_ICD, LOCAL, SourceCode, bare, stored_code
 from stablerisk.shared.sources import lost_zeros
 from stablerisk.shared.sources.care_settings import EMERGENCY, INPATIENT
 from stablerisk.shared.sources.cells import Cells, evaluate
@@ -37,6 +37,9 @@ _CLINICAL = {
     "observation": ("observation", "observation_date", "other"),
 }
 _ICD_SPELLING = re.compile(r"(E\d{3}|[0-9A-Z]\d[0-9A-Z])(\.?[0-9A-Z]{1,4})?")
+_PROCEDURE_SPELLINGS = {"icd9proc": re.compile(r"\d\d\.?\d\d?"), "icd10pcs": re.compile(r"[0-9A-Z]{7}")}
+# Outside the condition table, such a value is more likely a service than the diagnosis with the same characters.
+_HCPCS = re.compile(r"[0-9A-EGHJ-MP-U]\d{4}")
 _SHAPES = {"loinc": re.compile(r"\d{1,6}-\d"), "ndc": re.compile(r"\d{11}")}
 _RULED_OUT = re.compile(r"rul(e|ed)[ _-]?out|^r/o|suspect|refuted|provisional|differential|unconfirmed|in[ _-]error")
 
@@ -99,16 +102,16 @@ def _system_shown_by(text: str, kind: str, standard: Concept | None) -> str | No
     """The system of a source value that no concept describes. It is ICD only if that code exists."""
     if shaped := [system for system, shape in _SHAPES.items() if shape.fullmatch(text)]:
         return None if kind == "diagnosis" else shaped[0]
-    code = bare(text)
-    says = system_of(standard.vocabulary) if standard and standard.vocabulary else None
-    if says not in (None, "snomed") or (standard and standard.code == text):
+    # Diagnoses are mapped to SNOMED, so a standard concept in another vocabulary says otherwise.
+    vocabulary = system_of(standard.vocabulary) if standard and standard.vocabulary else "snomed"
+    if standard and (vocabulary not in ("snomed", "icd9proc", "icd10pcs") or standard.code == text):
         return None
-    if kind == "procedure" and len(text) == 7 and not text.isdigit() and can_exist("icd10pcs", code):
-        return None if icd.exists("icd10cm", code) else "icd10pcs"
-    if kind == "procedure" and re.fullmatch(r"\d\d\.\d\d?", text):
-        return "icd9proc"
-    # Outside the condition table, plain digits are as likely a CPT code, an ICD-9 procedure or a local id.
-    is_unclear = kind != "diagnosis" and (text.isdigit() or (can_exist("cpt", code) and text[0] not in "VZ"))
+    code = bare(text)
+    if kind == "procedure":
+        for system, spelling in _PROCEDURE_SPELLINGS.items():
+            if spelling.fullmatch(text) and icd.exists(system, code):
+                return system
+    is_unclear = kind != "diagnosis" and (_HCPCS.fullmatch(text) or (text.isdigit() and kind != "other"))
     if is_unclear or not _ICD_SPELLING.fullmatch(text.upper()):
         return None
     return ANY_ICD if icd.exists("icd9cm", code) or icd.exists("icd10cm", code) else None

@@ -66,7 +66,9 @@ def _person(cells: Cells, table: SubjectsTable) -> Person:
         age = cells.number(table.age, strict=True)
         cells.reject(~age.is_between(-1000, 1000), f"{table.age.upper()} is not an age")
         months = (-12 * age.clip(-1000, 1000)).round(mode="half_away_from_zero").cast(pl.Int32)
-        born = born.fill_null(evaluate(pl.lit(cells.conventions.day_zero).dt.offset_by(months.cast(pl.String) + "mo")))
+        born = born.fill_null(
+            evaluate(pl.lit(cells.conventions.day_zero).dt.offset_by(pl.lit(months).cast(pl.String) + "mo"))
+        )
     died = cells.date(table.death)
     for column, value in table.death_if.items():
         died = where(_is_marked(cells, {column: value}), died)
