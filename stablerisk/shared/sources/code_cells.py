@@ -173,7 +173,10 @@ def with_result(found: list[Codes], result: Result) -> list[Codes]:
 
 def split_pressures(cells: Cells, column: str | None, found: list[Codes], result: Result) -> list[Codes]:
     """`120/70` is two results, whose codes end in `systolic` and `diastolic`."""
-    pairs = cells.text(column).map(lambda text: _BLOOD_PRESSURE.fullmatch(text or ""))
+    # Most columns are all numbers, and need not be read again as text.
+    pairs = cells.text(column if result.value.has_nulls() else None).map(
+        lambda text: _BLOOD_PRESSURE.fullmatch(text or "")
+    )
     if not any(pairs.values):
         return with_result(found, result)
     is_pair = pairs.map(bool).merged()

@@ -1,9 +1,9 @@
 """The `source` part of a study: where the raw files are and how to read them."""
 
 from datetime import date
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from stablerisk.shared.study.section import Section
 from stablerisk.shared.study.settings import Kind
@@ -20,10 +20,26 @@ def listed(columns: Columns | None) -> tuple[str, ...]:
     return (columns,) if isinstance(columns, str) else columns or ()
 
 
+class GivenFrame(str):
+    """A data frame that the calling program gave as a table. A saved study holds only the words that say so."""
+
+    frame: Any
+
+
+def _name_or_frame(written: Any) -> Any:
+    if written is None or isinstance(written, str):
+        return written
+    if not hasattr(written, "columns"):
+        raise ValueError("give a catalog table's name, or from Python a data frame")
+    given = GivenFrame("(a data frame)")
+    given.frame = written
+    return given
+
+
 class TableFile(Section):
     file: str | None = None
-    # A table of the Spark catalog, in place of `file`.
-    table: str | None = None
+    # A table of the Spark catalog, or a data frame, in place of `file`.
+    table: Annotated[str | None, PlainValidator(_name_or_frame, json_schema_input_type=str | None)] = None
     subject: str
 
     @property

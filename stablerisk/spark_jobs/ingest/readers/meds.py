@@ -85,7 +85,7 @@ def parse(cells: Cells, _: Origin) -> Parsed:
         [Codes(codes, positions_in(cells, "position"), result)],
         setting=setting,
         claim_start=admitted,
-        paid_on=where((known_on := cells.date("known_on")) > day, known_on),
+        paid_on=cells.date("known_on"),
         amount=cells.number("amount", strict=True),
     )
     start = where(spellings.where(lambda spelling: spelling.code == ENROLMENT_START), day)
