@@ -1,4 +1,4 @@
-"""One Spark session, inside the test process, and one embedded Ray, started by the first test that asks for it."""
+"""Stages run in the test's own process. One embedded Ray is started by the first test that needs it."""
 
 import subprocess
 import sys
@@ -10,7 +10,6 @@ import pytest
 from hypothesis import settings
 
 import stablerisk
-from stablerisk.pipeline.engine_commands import spark_environment
 from tests.in_process import InProcessEngines
 from tests.studies import make_study
 
@@ -19,28 +18,12 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def engines(tmp_path_factory):
+def engines():
     with pytest.MonkeyPatch.context() as patch, stablerisk.keep_engines(InProcessEngines()) as kept:
-        for name, value in spark_environment(tmp_path_factory.mktemp("java")).items():
-            patch.setenv(name, value)
         # Far from UTC, so that any date that passes through local time lands on the wrong day.
         patch.setenv("TZ", "Pacific/Auckland")
         time.tzset()
         yield kept
-
-
-@pytest.fixture(scope="session")
-def brief_java():
-    """The environment for a Spark that ends before its optimising compiler could pay for itself."""
-    return {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
-
-
-@pytest.fixture(scope="session")
-def spark(engines):
-    from stablerisk.shared.study.model import Spark
-    from stablerisk.spark_jobs.session import session_for
-
-    return session_for(Spark())
 
 
 @pytest.fixture(scope="session")

@@ -1,33 +1,62 @@
-"""Engines for tests: Spark stages and single fits run in this process; searches, grids and scoring go to Ray."""
+"""Engines for tests of logic: Spark's tasks and single fits run one after another in this process."""
+
+import pickle
 
 from stablerisk.pipeline.engines import Engines
 from stablerisk.shared.jobs import execute
-from stablerisk.shared.storage.files import read_json
+from stablerisk.spark_jobs.cluster import SUMMARY, total
+from stablerisk.spark_jobs.dispatch import handlers
 
 
-def _without_ray(job):
-    from stablerisk.ray_training.fitting.loop import Context
-    from stablerisk.ray_training.fitting.store import FileCheckpoint
-    from stablerisk.ray_training.stages import contest, explanation, training
+class _Shuffle:
+    def __init__(self, parcels, partitions):
+        self.by_address = {address: [] for address in (SUMMARY, *range(partitions))}
+        for address, content in parcels:
+            self.by_address[address].append(pickle.dumps(content))
 
-    return (
-        explanation.run(job)
-        if job.stage == "explain"
-        else {"train": training, "tick": contest}[job.stage].run(
-            job, Context(checkpoint=FileCheckpoint(job.out / "checkpoints"))
-        )
-    )
+    def _received(self, address):
+        return list(map(pickle.loads, self.by_address[address]))
+
+    def _each(self, function):
+        return [function(number, self._received(number)) for number in self.by_address if number != SUMMARY]
+
+    def summary(self):
+        return total(self._received(SUMMARY))
+
+    def gather(self, function):
+        return total(self._each(function))
+
+    def send_on(self, function, partitions):
+        return _Shuffle((parcel for sent in self._each(function) for parcel in sent), partitions)
+
+
+class NoCluster:
+    """Stands in for `Cluster`, which tests/commands/test_spark.py holds to the same results."""
+
+    cores = 2
+
+    def add_up(self, items, function):
+        return total([function(item) for item in items])
+
+    def shuffle(self, items, send, partitions):
+        return _Shuffle((parcel for item in items for parcel in send(item)), partitions)
+
+
+_WITHOUT_SPARK = handlers(lambda _: NoCluster())
 
 
 class InProcessEngines(Engines):
     def __init__(self):
         super().__init__(keep_idle=True)
 
-    def execute(self, engine, study, folder, log, progress):
-        from stablerisk.spark_jobs.stages import run_stage
+    def warm_up_ray(self, settings, workspace):
+        """Few tests need Ray, and it starts when the first of them does."""
 
-        needs_ray = not folder.name.startswith(("train", "tick", "explain"))
-        if study.spark.master or (engine == "ray" and needs_ray):
-            return super().execute(engine, study, folder, log, progress)
-        execute(str(folder), run_stage if engine == "spark" else _without_ray)
-        return read_json(folder / "result.json")
+    def execute(self, job, folder, log):
+        if job.request.engine == "spark" and not job.spark.master:
+            return execute(str(folder), _WITHOUT_SPARK)
+        from stablerisk.ray_training.stages.local import WITHOUT_RAY
+
+        if type(job.request) in WITHOUT_RAY and not job.ray.address:
+            return execute(str(folder), WITHOUT_RAY)
+        return super().execute(job, folder, log)

@@ -8,16 +8,13 @@ import shutil
 import site
 import subprocess
 import sys
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.storage.files import is_local
-from stablerisk.shared.study.model import Ray, Study
-
-_PACKAGE = Path(__file__).parents[1]
-DELTA_VERSION = "4.4.1"
+from stablerisk.shared.jobs import SPARK_VARIABLE
+from stablerisk.shared.packaging import PACKAGE, packaged_code
+from stablerisk.shared.study.model import Ray, Spark
 
 
 def _require(module: str, extra: str) -> None:
@@ -50,9 +47,10 @@ def java_environment(scratch: Path) -> dict[str, str]:
     return {"JAVA_HOME": str(scratch / "java")}
 
 
-def spark_environment(scratch: Path) -> dict[str, str]:
+def spark_environment(scratch: Path, settings: Spark) -> dict[str, str]:
+    """Java starts before the first job is read, so its settings travel here."""
     _require("pyspark", "spark")
-    return java_environment(scratch)
+    return java_environment(scratch) | {SPARK_VARIABLE: settings.model_dump_json()}
 
 
 def inside_ray_job() -> bool:
@@ -93,32 +91,16 @@ def _program(name: str) -> str:
     return found
 
 
-def s3_package() -> str:
-    """Its version must be that of the Hadoop inside Spark."""
-    spec = find_spec("pyspark")
-    assert spec and spec.origin
-    hadoop = next(Path(spec.origin).parent.glob("jars/hadoop-client-api-*.jar")).stem.rpartition("-")[2]
-    return f"org.apache.hadoop:hadoop-aws:{hadoop}"
-
-
-def spark_submit(study: Study, job_folder: str, scratch: Path) -> tuple[list[str], dict[str, str]]:
-    code = shutil.make_archive(str(scratch / "stablerisk"), "zip", _PACKAGE.parent, _PACKAGE.name)
-    spark = ".".join(version("pyspark").split(".")[:2])
-    settings, on_s3 = study.spark, not (is_local(job_folder) and is_local(study.source.path))
-    conf = {
-        "spark.jars.packages": f"io.delta:delta-spark_{spark}_2.13:{DELTA_VERSION}" + f",{s3_package()}" * on_s3,
-        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-    } | settings.conf
-    command = [_program("spark-submit"), "--master", str(settings.master), "--py-files", code]
-    command += [part for key, value in conf.items() for part in ("--conf", f"{key}={value}")]
-    command += [*settings.submit_args, str(_PACKAGE / "spark_jobs" / "__main__.py"), job_folder]
+def spark_submit(settings: Spark, job_folder: str, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    command = [_program("spark-submit"), "--master", str(settings.master), "--py-files", packaged_code(scratch)]
+    command += [word for key, value in settings.conf.items() for word in ("--conf", f"{key}={value}")]
+    command += [*settings.submit_args, str(PACKAGE / "spark_jobs" / "__main__.py"), job_folder]
     return command, {"PYSPARK_DRIVER_PYTHON": sys.executable, **java_environment(scratch)}
 
 
 def ray_submit(settings: Ray, job_folder: str) -> tuple[list[str], dict[str, str]]:
     """Only the package travels. The token is read by `ray` itself, from RAY_AUTH_TOKEN or its file."""
-    runtime = json.dumps({"py_modules": [str(_PACKAGE)]})
+    runtime = json.dumps({"py_modules": [str(PACKAGE)]})
     command = [_program("ray"), "job", "submit", "--address", str(settings.address), "--runtime-env-json", runtime]
     entry = ["python", "-m", "stablerisk.ray_training", job_folder]
     return [*command, "--", *entry], {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}

@@ -10,19 +10,23 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from upath import UPath
 
 from stablerisk.pipeline import engine_commands
 from stablerisk.shared.errors import EngineError, InputError
-from stablerisk.shared.jobs import SCRATCH_VARIABLE, Summary
-from stablerisk.shared.storage.files import is_local, read_json, remove, write_json
+from stablerisk.shared.jobs import SCRATCH_VARIABLE, WARM_UP_VARIABLE, Answer, Job, execute, write_job
+from stablerisk.shared.stages.base import Engine, Result
+from stablerisk.shared.stages.training import ComingFit
+from stablerisk.shared.storage.files import is_local, read_json, remove
 from stablerisk.shared.storage.workspace import Workspace
-from stablerisk.shared.study.model import Study
+from stablerisk.shared.study.model import Spark, Study
 
-Engine = Literal["spark", "ray"]
 _MODULES = {"spark": "stablerisk.spark_jobs", "ray": "stablerisk.ray_training"}
 # This folder is emptied, and a workspace may be one that holds the user's own `jobs`.
 _JOBS = ".stablerisk-jobs"
@@ -74,61 +78,74 @@ class Engines:
 
     def __init__(self, keep_idle: bool = False) -> None:
         self.keep_idle = keep_idle
-        self._running: dict[str, _Child] = {}
+        self._running: dict[Engine, _Child] = {}
 
-    def run(
-        self,
-        engine: Engine,
-        workspace: Workspace,
-        stage: str,
-        study: Study,
-        out: UPath,
-        args: dict[str, Any],
-        progress: Callable[..., None],
-    ) -> Summary:
+    def run(self, job: Job[Any], workspace: Workspace) -> Result:
+        request = job.request
         remove(workspace.root / _JOBS)
-        folder = workspace.folder(_JOBS, f"{stage}-{uuid.uuid4().hex[:8]}")
-        # A cluster's settings may hold credentials, and reach it by its own command line.
-        parts: dict[str, Any] = study.dump() | ({"spark": {}} if study.spark.master or engine == "ray" else {})
-        write_json(folder / "job.json", {"stage": stage, "study": parts, "out": str(out), "args": args})
-        log = workspace.logs / f"{engine}.log"
+        folder = workspace.folder(_JOBS, f"{request.stage}-{uuid.uuid4().hex[:8]}")
+        # Spark's settings may hold credentials, and reach it by its command line or environment.
+        write_job(folder, replace(job, spark=Spark()))
+        log = workspace.logs / f"{request.engine}.log"
         try:
-            result = self.execute(engine, study, folder, log, progress)
+            answer = self.execute(job, folder, log)
         finally:
             remove(folder)
-        if "input_error" in result:
-            raise InputError(result["input_error"])
-        if "engine_error" in result:
-            raise EngineError(f"The {stage} stage failed: {result['engine_error']}. The engine's log is {log}.")
-        return dict(result["summary"])
+        if "input_error" in answer:
+            raise InputError(answer["input_error"])
+        if "engine_error" in answer:
+            cause = answer["engine_error"]
+            raise EngineError(f"The {request.stage} stage failed: {cause}. The engine's log is {log}.")
+        return request.result_type.model_validate(answer["result"])
 
-    def execute(self, engine: Engine, study: Study, folder: UPath, log: Path, progress: Callable[..., None]) -> Summary:
-        child = self._start(engine, study, str(folder), log)
+    def execute(self, job: Job[Any], folder: UPath, log: Path) -> Answer:
+        engine = job.request.engine
+        if engine == "spark" and callers_session() is not None:
+            from stablerisk.spark_jobs.dispatch import HANDLERS
+
+            return execute(str(folder), HANDLERS, job.progress)
+        child = self._child_for(job, str(folder), log)
         try:
-            result = _await_result(child, folder, progress)
+            answer = _await_answer(child, folder, job.progress)
         except BaseException:
             self._running.pop(engine, child).stop()
             raise
         if not child.serves:
             child.process.wait()
             child.stop()
-        elif "engine_error" in result:
+        elif "engine_error" in answer:
             self._running.pop(engine).stop()
-        return result
+        return answer
 
-    def _start(self, engine: Engine, study: Study, job: str, log: Path) -> _Child:
-        if engine == "spark" and study.spark.master and "PYSPARK_GATEWAY_PORT" not in os.environ:
-            return _Child(lambda scratch: engine_commands.spark_submit(study, job, scratch), log, serves=False)
-        if engine == "ray" and study.ray.address and not engine_commands.inside_ray_job():
-            return _Child(lambda _: engine_commands.ray_submit(study.ray, job), log, serves=False)
+    def warm_up_ray(self, study: Study, workspace: Workspace) -> None:
+        """Start an embedded Ray now, so that it is ready when Spark is done."""
+        if study.ray.address or not find_spec("ray"):
+            return
+        coming = ComingFit(ray=study.ray, neural=study.train.neural).model_dump_json()
+        warm = {WARM_UP_VARIABLE: "" if study.tune or study.compare else coming}
+        log = workspace.logs / "ray.log"
+        self._embedded("ray", lambda scratch: engine_commands.ray_environment(scratch) | warm, log)
+
+    def _child_for(self, job: Job[Any], folder: str, log: Path) -> _Child:
+        under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ
+        if job.request.engine == "spark":
+            if job.spark.master and not under_spark_submit:
+                return _Child(partial(engine_commands.spark_submit, job.spark, folder), log, serves=False)
+            child = self._embedded("spark", partial(engine_commands.spark_environment, settings=job.spark), log)
+        else:
+            if job.ray.address and not engine_commands.inside_ray_job():
+                return _Child(lambda _: engine_commands.ray_submit(job.ray, folder), log, serves=False)
+            # An idle Spark holds memory that training needs. Under spark-submit it cannot be started a second time.
+            if "spark" in self._running and not self.keep_idle and not under_spark_submit:
+                self._running.pop("spark").stop()
+            child = self._embedded("ray", engine_commands.ray_environment, log)
+        child.send(folder)
+        return child
+
+    def _embedded(self, engine: Engine, environment: Callable[[Path], dict[str, str]], log: Path) -> _Child:
         if engine not in self._running:
-            # An idle Spark holds gigabytes. Under spark-submit it cannot be started a second time.
-            if not self.keep_idle and "PYSPARK_GATEWAY_PORT" not in os.environ:
-                self.close()
-            environment = engine_commands.spark_environment if engine == "spark" else engine_commands.ray_environment
             command = [sys.executable, "-P", "-m", _MODULES[engine]]
             self._running[engine] = _Child(lambda scratch: (command, environment(scratch)), log, serves=True)
-        self._running[engine].send(job)
         return self._running[engine]
 
     def close(self) -> None:
@@ -136,7 +153,13 @@ class Engines:
             self._running.popitem()[1].stop()
 
 
-def _await_result(child: _Child, folder: UPath, progress: Callable[..., None]) -> Summary:
+def callers_session() -> Any:
+    """The SparkSession that the calling program has started, if any. Stages then run in it."""
+    sql = sys.modules.get("pyspark.sql")
+    return sql.SparkSession.getActiveSession() if sql else None
+
+
+def _await_answer(child: _Child, folder: UPath, progress: Callable[..., None]) -> Answer:
     while True:
         ended = child.process.poll() is not None
         if result := read_json(folder / "result.json"):
@@ -145,7 +168,7 @@ def _await_result(child: _Child, folder: UPath, progress: Callable[..., None]) -
             return {"engine_error": f"the engine stopped with status {child.process.returncode}"}
         if state := read_json(folder / "progress.json"):
             progress(**state)
-        time.sleep(0.1 if is_local(folder) else 1)
+        time.sleep(0.03 if is_local(folder) else 1)
 
 
 _kept: list[Engines] = []

@@ -1,32 +1,67 @@
-"""The order of the stages. Each is keyed by its settings and its inputs' keys, and runs only if that key is new."""
+"""The order of Spark's stages. A stage runs only if no whole result of the same request is stored."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, partial
 from time import perf_counter
-from typing import Any
+from typing import Generic, cast
 
+import polars as pl
 from upath import UPath
+from xxhash import xxh3_128_hexdigest
 
-from stablerisk.pipeline import cohort_checks
-from stablerisk.pipeline.engines import Engine, Engines
-from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.pipeline.engines import Engines
+from stablerisk.pipeline.resources import require_workers_fit
+from stablerisk.pipeline.snapshots import take_snapshots, with_named_frames
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.jobs import Summary
+from stablerisk.shared.jobs import Job
 from stablerisk.shared.sources.source_files import survey
-from stablerisk.shared.storage.files import read_json, remove, write_json
-from stablerisk.shared.storage.workspace import DONE, Workspace, digest, stage_key
-from stablerisk.shared.study.file import load_study, with_overrides
-from stablerisk.shared.study.model import Shift, Study, Tune
+from stablerisk.shared.stages.base import Request, ResultType
+from stablerisk.shared.stages.cohort import CohortRequest, CohortResult, CohortTables, Purpose, Span
+from stablerisk.shared.stages.drift import CrosswalkRequest, CrosswalkResult, DriftRequest, DriftResult
+from stablerisk.shared.stages.ingest import Data, IngestRequest, Quality
+from stablerisk.shared.storage import model_files, tables
+from stablerisk.shared.storage.files import read_bytes, read_json, remove, write_json
+from stablerisk.shared.storage.workspace import DONE, Workspace, digest
+from stablerisk.shared.study.model import Shift, Study
+from stablerisk.shared.study.rule_checks import check_rules
+from stablerisk.shared.study.settings import Kind
 from stablerisk.shared.study.source import SIMULATED_MARKER
 
 
 @dataclass(frozen=True)
-class Output:
+class Output(Generic[ResultType]):
     key: str
     folder: UPath
-    summary: Summary
+    result: ResultType
+    request: Request[ResultType]
+
+
+def _is_whole(product: UPath) -> bool:
+    if product.name == "model":
+        return model_files.is_whole(product)
+    return product.exists() if product.suffix else tables.is_whole(product)
+
+
+def _stored_result(request: Request[ResultType], folder: UPath) -> ResultType | None:
+    try:
+        done = read_json(folder / DONE)
+        if done is None or done["key"] != request.key:
+            return None
+        result = request.result_type.model_validate(done["result"])
+    except (ValueError, KeyError, TypeError):
+        return None
+    return cast(ResultType, result) if all(_is_whole(folder / name) for name in request.products) else None
+
+
+@dataclass
+class _Command:
+    """What the pipelines of one command share."""
+
+    will_need_ray: bool = False
+    # The folders whose stored results were checked, so that each is checked once.
+    outputs: dict[tuple[str, str], Output] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -38,148 +73,164 @@ class Pipeline:
     # Seconds spent in each stage that this command had to run.
     ran: dict[str, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    _command: _Command = field(default_factory=_Command)
 
     def about(self, study: Study) -> "Pipeline":
         other = replace(self, study=study)
-        if study.source == self.study.source and "ingest" in vars(self):
+        if "ingest" in vars(self) and study.source == self.study.source:
             vars(other)["ingest"] = self.ingest
         return other
 
-    def run_job(self, engine: Engine, name: str, folder: UPath, args: dict[str, Any]) -> Summary:
-        started, progress = perf_counter(), partial(self.progress, name)
-        progress("starting")
-        summary = self.engines.run(engine, self.workspace, name, self.study, folder, args, progress)
-        self.ran[name] = round(self.ran.get(name, 0) + perf_counter() - started, 1)
-        progress("done")
-        return summary
+    def relative(self, folder: UPath) -> str:
+        return folder.path.removeprefix(self.workspace.root.path).strip("/")
 
-    def stage(self, engine: Engine, name: str, key: str, args: dict[str, Any], folder: UPath | None = None) -> Output:
-        folder = folder or self.workspace.folder(name, key)
-        done = read_json(folder / DONE)
-        if done is None or done["key"] != key:
-            summary = self.run_job(engine, name, folder, args)
-            done = {"key": key, "finished": datetime.now(UTC).isoformat(), "summary": summary}
-            write_json(folder / DONE, done)
-            remove(folder / "checkpoints")
-        return Output(key, folder, done["summary"])
+    def expect_ray(self) -> None:
+        """If Spark has a stage to run, Ray then starts while it works."""
+        require_workers_fit(self.study)
+        self._command.will_need_ray = True
+
+    def run_job(self, request: Request[ResultType], folder: UPath) -> ResultType:
+        started = perf_counter()
+        progress = partial(self.progress, request.stage)
+        progress("starting")
+        if request.engine == "spark" and self._command.will_need_ray:
+            self._command.will_need_ray = False
+            self.engines.warm_up_ray(self.study, self.workspace)
+        job = Job(request, self.workspace.root, folder, self.study.spark, self.study.ray, progress)
+        result = self.engines.run(job, self.workspace)
+        self.ran[request.stage] = round(self.ran.get(request.stage, 0) + perf_counter() - started, 1)
+        progress("done")
+        return cast(ResultType, result)
+
+    def stage(self, request: Request[ResultType], folder: UPath | None = None) -> Output[ResultType]:
+        key = request.key
+        folder = folder or self.workspace.folder(request.stage, key)
+        if (str(folder), key) not in self._command.outputs:
+            result = _stored_result(request, folder) or self._run_and_record(request, folder)
+            self._command.outputs[str(folder), key] = Output(key, folder, result, request)
+        return self._command.outputs[str(folder), key]
+
+    def _run_and_record(self, request: Request[ResultType], folder: UPath) -> ResultType:
+        for name in request.products:
+            if (folder / name / "_delta_log").exists() and not tables.is_whole(folder / name):
+                remove(folder / name)
+        result = self.run_job(request, folder)
+        finished = datetime.now(UTC).isoformat()
+        write_json(folder / DONE, {"key": request.key, "finished": finished, "result": result.model_dump(mode="json")})
+        remove(folder / "checkpoints")
+        return result
 
     @cached_property
-    def ingest(self) -> Output:
-        source = self.study.source
+    def ingest(self) -> Output[Quality]:
+        source, frames = with_named_frames(self.study.source)
         # The tables keep their place while files come and go, so that only new files are read.
-        folder = self.workspace.folder("data", digest(source.model_dump(exclude={"max_reject_share"})))
+        settings = source.model_dump(mode="json", exclude={"max_reject_share"}, exclude_defaults=True)
+        folder = self.workspace.folder("data", digest(settings))
+        snapshots = take_snapshots(source, frames, folder / "snapshots", self.run_job)
         known = read_json(folder / "digests.json") or {}
         before = dict(known)
-        files, skipped = survey(source, known)
-        key = stage_key(sorted(file.id for file in files))
-        output = self.stage("spark", "ingest", key, {"files": [asdict(file) for file in files]}, folder)
+        files, skipped = survey(source, known, snapshots)
+        output = self.stage(IngestRequest(source=source, files=tuple(files)), folder)
         if known != before:
             write_json(folder / "digests.json", known)
-        simulated = (UPath(source.path) / SIMULATED_MARKER).exists()
-        return replace(output, summary=output.summary | {"files_not_read": skipped, "simulated": simulated})
-
-    @cached_property
-    def tensors(self) -> Output:
-        key = stage_key(self.ingest.key, sorted(set(self.study.features.kinds)))
-        return self.stage("spark", "tensors", key, {"data": str(self.ingest.folder), "from": self.ingest.key})
+        simulated = source.path is not None and (UPath(source.path) / SIMULATED_MARKER).exists()
+        quality = output.result.model_copy(update={"files_not_read": skipped, "simulated": simulated})
+        return replace(output, result=quality)
 
     @property
-    def data_end(self) -> date:
-        return date.fromisoformat(self.ingest.summary["data_end"])
+    def data(self) -> Data:
+        ingest = self.ingest
+        return Data(folder=self.relative(ingest.folder), key=ingest.key, buckets=ingest.result.buckets)
 
-    def _over_population(self, name: str, **dates: date) -> Output:
-        key = stage_key(self.tensors.key, self.study.features.code_length, dates)
-        return self.stage("spark", name, key, {"tensors": str(self.tensors.folder), **dates})
+    @property
+    def span(self) -> Span:
+        quality = self.ingest.result
+        stated = self.study.retrain.claims_lag_days
+        return Span(
+            start=quality.data_start,
+            end=quality.data_end,
+            complete=quality.complete_until if stated is None else quality.data_end - timedelta(days=stated),
+            lag_days=quality.claims_lag_days if stated is None else stated,
+            has_paid_dates=quality.has_paid_dates,
+            has_enrolment=quality.has_enrolment,
+            enrolment_believed_until=quality.enrolment_believed_until,
+        )
 
-    def drift(self, until: date | None = None) -> Output:
-        return self._over_population("drift", until=min(until or self.data_end, self.data_end))
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """The kinds of event that are inputs."""
+        kinds = tuple(sorted(set(self.study.features.kinds)))
+        held = set(self.ingest.result.events_by_kind) - {"encounter", "demographic", "adjustment"}
+        if not held & set(kinds):
+            others = ", ".join(sorted(held)) or "no codes"
+            raise InputError(f"The source has no event of features.kinds ({', '.join(kinds)}). It has: {others}.")
+        return kinds
 
-    def outcome_rates(self) -> Output | None:
-        """None for the designs that choose their cases, whose rates say nothing."""
-        if self.study.cohort.design.kind != "landmark":
-            return None
-        cohort = self.cohort()
-        return self.stage("spark", "rates", stage_key(cohort.key), {"cohort": str(cohort.folder)})
+    @cached_property
+    def _rule_notes(self) -> list[str]:
+        folder, quality = self.ingest.folder, self.ingest.result
+        codes = pl.DataFrame(tables.read_arrow(folder / "codes")).filter(pl.col("events") > 0)
+        lab_units = pl.DataFrame(tables.read_arrow(folder / "lab_units"))
+        return check_rules(self.study.cohort, codes, quality, lab_units, quality.has_positions)
+
+    def rule_notes(self) -> list[str]:
+        """The codes of the study's rules that matched nothing. A rule that could only mislead is refused."""
+        return self._rule_notes
+
+    def cohort(self, purpose: Purpose = "study", as_of: date | None = None) -> Output[CohortResult]:
+        study = self.study
+        design = study.cohort.design
+        self.rule_notes()
+        request = CohortRequest(
+            data=self.data,
+            span=self.span,
+            cohort=study.cohort,
+            seed=study.seed,
+            shift=study.dated_shift,
+            kinds=self.kinds,
+            code_length=study.features.code_length,
+            lookback_days=study.lookback_days,
+            purpose=purpose,
+            as_of=as_of,
+            survival=study.train.survival and design.kind == "horizon",
+            rows_digest=_content_digest(UPath(design.file)) if design.kind == "table" else None,
+        )
+        return self.stage(request)
+
+    def cohort_tables(self, cohort: Output[CohortResult]) -> CohortTables:
+        assert isinstance(cohort.request, CohortRequest)
+        return CohortTables(folder=self.relative(cohort.folder), data=cohort.request.data, kinds=cohort.request.kinds)
+
+    def drift(self, as_of: date | None = None) -> Output[DriftResult]:
+        request = DriftRequest(
+            data=self.data,
+            kinds=self.kinds,
+            code_length=self.study.features.code_length,
+            until=self.span.complete_until(as_of),
+            as_of=as_of,
+        )
+        return self.stage(request)
+
+    def crosswalk(self, change: date, until: date) -> CrosswalkResult:
+        length = self.study.features.code_length
+        request = CrosswalkRequest(data=self.data, kinds=self.kinds, code_length=length, date=change, until=until)
+        return self.stage(request).result
 
     def dated(self) -> "Pipeline":
         """With `shift: auto` replaced by the strongest change in the data, or by no shift if there is none."""
         if self.study.shift != "auto":
             return self
-        if changes := self.drift().summary["changes"]:
-            return self.about(self.study.model_copy(update={"shift": Shift(date=changes[0]["date"])}))
+        if changes := self.drift().result.changes:
+            return self.about(self.study.model_copy(update={"shift": Shift(date=changes[0].date)}))
         unshifted = self.study.model_copy(update={"shift": None, "train": replace(self.study.train, method="none")})
-        return replace(self, warnings=("`shift: auto` found no change, so nothing is adapted.",)).about(unshifted)
+        return replace(self.about(unshifted), warnings=("`shift: auto` found no change, so nothing is adapted.",))
 
-    def cohort(self, purpose: str = "study", as_of: date | None = None, data_end: date | None = None) -> Output:
-        study, data = self.study, self.ingest.summary
-        at_index = study.train.survival and study.cohort.design.kind == "horizon"
-        args = {"purpose": purpose, "as_of": as_of, "data_end": data_end or self.data_end}
-        key = stage_key(
-            self.tensors.key, study.dump("seed", "cohort", "shift"), study.features.code_length, at_index, args
-        )
-        args |= {"data": str(self.ingest.folder), "tensors": str(self.tensors.folder)}
-        args |= {name: data[name] for name in ("has_enrolment", "data_start", "enrolment_believed_until")}
-        return self.stage("spark", "cohort", key, args)
 
-    def crosswalk(self, change: date, until: date) -> dict[str, Any]:
-        """The user's own table if the study names one, else the one learned from events up to `until`."""
-        if path := self.study.train.crosswalk:
-            return Crosswalk.from_csv(UPath(path), change, self.study.features.code_length).as_json()
-        return self._over_population("crosswalk", date=change, until=until).summary
-
-    def training_inputs(self, cohort: Output, change: date | None = None, until: date | None = None) -> dict[str, Any]:
-        method = self.study.train.method
-        if not self.study.dated_shift and not until and method not in ("none", "auto"):
-            raise InputError(f"train.method {method} adapts to a shift, and the study has none. Add `shift`.")
-        cohort_checks.require_trainable(cohort.summary, self.study)
-        return self.from_spark(cohort, change, until)
-
-    def from_spark(self, cohort: Output, change: date | None = None, until: date | None = None) -> dict[str, Any]:
-        """What a Ray job needs, with nothing learned after `until`. Folders are named by key, so this is one too."""
-        train, shift = self.study.train, self.study.dated_shift
-        change, until = (shift.date, shift.until) if shift else (change, until)
-        inputs: dict[str, Any] = {"cohort": str(cohort.folder), "tensors": str(self.tensors.folder)}
-        if change and until and train.method in ("crosswalk", "auto"):
-            inputs["crosswalk"] = self.crosswalk(change, until)
-        if train.pretrain:
-            ours = {name: getattr(self.study, name) for name in ("seed", "features", "spark")}
-            earlier = self.about(load_study(train.pretrain.study).model_copy(update={**ours, "shift": None}))
-            rows = earlier.cohort("study", until, min(until or date.max, earlier.data_end))
-            cohort_checks.require_rows(rows.summary)
-            inputs["pretrain"] = {"cohort": str(rows.folder), "tensors": str(earlier.tensors.folder)}
-            inputs["pretrain"]["horizon_days"] = earlier.study.cohort.horizon_days
-        return inputs
-
-    def fitting_key(self, inputs: dict[str, Any], *more: Any) -> str:
-        # A workspace that is moved keeps its models.
-        portable = str(inputs).replace(str(self.workspace.root), "")
-        return stage_key(portable, self.study.dump("seed", "features", "train"), *more)
-
-    def _tune_key(self) -> tuple[str, dict[str, Any]]:
-        inputs = self.training_inputs(self.cohort())
-        return self.fitting_key(inputs, (self.study.tune or Tune()).model_dump()), inputs
-
-    def tune(self) -> Output:
-        return self.stage("ray", "tune", *self._tune_key())
-
-    def tuned(self) -> "Pipeline":
-        """With the best settings of the study's own search, or of a `tune` that was run on these same inputs."""
-        if self.study.tune is None and not read_json(self.workspace.folder("tune", self._tune_key()[0]) / DONE):
-            return self
-        best = with_overrides(self.study, self.tune().summary["best"])
-        return self.about(best.model_copy(update={"tune": None}))
-
-    def train(self) -> Output:
-        inputs = self.training_inputs(self.cohort())
-        simulated = self.ingest.summary["simulated"]
-        key = self.fitting_key(inputs, self.study.dump("evaluate"), self.study.ray.workers, simulated)
-        cache = str(self.workspace.root / "adaptation")
-        return self.stage("ray", "train", key, inputs | {"cache": cache, "simulated": simulated})
-
-    def explain(self, subject: str | None = None, example_case: bool = False) -> Output:
-        trained = self.train()
-        args = {"cohort": str(self.cohort().folder), "tensors": str(self.tensors.folder), "subject": subject}
-        args |= {"model": str(trained.folder / "model")}
-        return self.stage(
-            "ray", "explain", stage_key(trained.key, subject, example_case), {**args, "example_case": example_case}
-        )
+def _content_digest(path: UPath) -> str:
+    """Of a file, or of the files in a folder."""
+    files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+    contents = (read_bytes(file) for file in files)
+    digests = [xxh3_128_hexdigest(content) for content in contents if content is not None]
+    if not digests:
+        raise InputError(f"cohort.design.file {path} does not exist, or holds no file.")
+    return digest(digests)

@@ -26,6 +26,9 @@ from stablerisk.shared.study.model import Ray, Spark
 
 RequestType = TypeVar("RequestType", bound=Request[Any], covariant=True)
 SCRATCH_VARIABLE = "STABLERISK_SCRATCH"
+SPARK_VARIABLE = "STABLERISK_SPARK"
+# Set for a Ray engine that is started early: a `ComingFit` as JSON, or nothing if a search or grid comes first.
+WARM_UP_VARIABLE = "STABLERISK_WARM_UP"
 
 
 class ProgressFile:
@@ -51,6 +54,8 @@ class Job(Generic[RequestType]):
     progress: Callable[..., None] = lambda *_: None
 
 
+# Holds one of `result`, `input_error` and `engine_error`.
+Answer = dict[str, Any]
 # Each kind of request that an engine answers, and the function that answers it.
 Handlers = Mapping[type[Request[Any]], Callable[[Job[Any]], Result]]
 
@@ -67,7 +72,7 @@ def write_job(folder: UPath, job: Job[Any]) -> None:
     write_json(folder / "job.json", content)
 
 
-def execute(job_folder: str, handlers: Handlers) -> None:
+def execute(job_folder: str, handlers: Handlers, progress: Callable[..., None] | None = None) -> Answer:
     """Run a job and answer in `result.json`. Only a failure to answer is left to raise."""
     folder = UPath(job_folder)
     content = read_json(folder / "job.json")
@@ -78,17 +83,18 @@ def execute(job_folder: str, handlers: Handlers) -> None:
         out=UPath(content["out"]),
         spark=Spark(**content["spark"]),
         ray=Ray(**content["ray"]),
-        progress=ProgressFile(str(folder / "progress.json")),
+        progress=progress or ProgressFile(str(folder / "progress.json")),
     )
     try:
-        result: dict[str, Any] = {"result": handlers[request_type](job).model_dump(mode="json")}
+        answer: Answer = {"result": handlers[request_type](job).model_dump(mode="json")}
     except InputError as error:
-        result = {"input_error": str(error)}
+        answer = {"input_error": str(error)}
     except Exception as error:
         traceback.print_exc()
         full = os.strerror(errno.ENOSPC) in str(error)
-        result = {"engine_error": "the disk is full" if full else type(error).__name__}
-    write_json(folder / "result.json", result)
+        answer = {"engine_error": "the disk is full" if full else type(error).__name__}
+    write_json(folder / "result.json", answer)
+    return answer
 
 
 def _end_when_withdrawn(folder: UPath) -> None:
@@ -100,8 +106,8 @@ def _end_when_withdrawn(folder: UPath) -> None:
                 os._exit(1)
 
 
-def serve(handlers: Handlers) -> None:
-    """Run the job named on the command line, or else each one named on standard input."""
+def serve(handlers: Handlers, warm_up: Callable[[], None] = lambda: None) -> None:
+    """Run the job named on the command line, or else each one named on standard input, after warming up."""
     os.umask(0o077)
     if len(sys.argv) > 1:
         threading.Thread(target=_end_when_withdrawn, args=[UPath(sys.argv[1])], daemon=True).start()
@@ -118,5 +124,6 @@ def serve(handlers: Handlers) -> None:
         os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=listen, daemon=True).start()
+    warm_up()
     while True:
         execute(waiting.get(), handlers)

@@ -1,1 +1,1 @@
-"""The Spark half: readers, cohorts, tensors, code distributions and drift."""
+"""The Spark half. Spark spreads the work; what happens to a block or a bucket is a plain function."""

@@ -1,43 +1,25 @@
-"""The Spark session: embedded on loopback, or the one that spark-submit set up."""
+"""The Spark context: embedded on loopback, the one that spark-submit set up, or the calling program's own."""
 
 import os
 import sys
 import tempfile
+from pathlib import Path
 
-from pyspark.sql import SparkSession
+from pyspark import SparkConf, SparkContext
 
+from stablerisk.shared.packaging import packaged_code
 from stablerisk.shared.study.model import Spark
 
-# What the results rely on, in every mode.
-_ALWAYS = {
-    "spark.sql.session.timeZone": "UTC",
-    # ANSI mode quotes a bad cell in its error. Without it a bad cell is null, and the readers reject its row.
-    "spark.sql.ansi.enabled": "false",
-    # With pruning, a row with too few or too many fields passes unnoticed.
-    "spark.sql.csv.parser.columnPruning.enabled": "false",
-    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
-    "spark.sql.legacy.parquet.nanosAsLong": "true",
-    "spark.sql.icu.caseMappings.enabled": "false",
-    # So many of the longest lines still fit one Arrow array.
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
-    "spark.sql.optimizer.dynamicPartitionPruning.enabled": "false",
-    "spark.sql.maxConcurrentOutputFileWriters": "16",
-    "spark.sql.constraintPropagation.enabled": "false",
-    "spark.sql.execution.arrow.pyspark.enabled": "true",
-    "spark.python.sql.dataFrameDebugging.enabled": "false",
-}
-# A cluster's JIT will not compile a longer method, and a wide claims table would generate one.
-_SUBMITTED = {"spark.sql.codegen.hugeMethodLimit": "8000"}
-# At its usual thresholds, the optimising compiler keeps a core busy with Spark's planner while the row loops wait.
-JAVA_OPTIONS = (
-    "-XX:+UseParallelGC -XX:-UsePerfData -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote "
-    "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=12000 -XX:Tier4CompileThreshold=300000 "
-    "-XX:Tier4BackEdgeThreshold=200000 -XX:InitialRAMPercentage=6 -XX:-DontCompileHugeMethods"
+# Java only moves bytes here, so it gets the quickest start and the smallest heap.
+_JAVA_OPTIONS = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms256m -XX:-UsePerfData "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
+# Spark gives each core a task, so a task's libraries keep to one thread.
+_ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def _embedded(settings: Spark) -> dict[str, str]:
-    cores = os.cpu_count() or 1
     return {
         "spark.master": "local[*]",
         "spark.driver.bindAddress": "127.0.0.1",
@@ -45,45 +27,30 @@ def _embedded(settings: Spark) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.memory": settings.memory,
-        "spark.driver.defaultJavaOptions": f"{JAVA_OPTIONS} -Djava.io.tmpdir={tempfile.gettempdir()}",
-        "spark.sql.codegen.hugeMethodLimit": "20000",
+        "spark.driver.defaultJavaOptions": f"{_JAVA_OPTIONS} -Djava.io.tmpdir={tempfile.gettempdir()}",
         # A file in the user's folder must not stand in for a module.
         "spark.executorEnv.PYTHONSAFEPATH": "1",
-        "spark.sql.shuffle.partitions": str(8 * cores),
-        "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
-        # Past its default of 128 subjects, a task would sort all of its events before collecting them.
-        "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "150000",
-        "spark.sql.files.maxPartitionBytes": "32m",
-        "spark.hadoop.parquet.size.statistics.enabled": "false",
         "spark.sql.warehouse.dir": tempfile.gettempdir(),
-        "spark.sql.codegen.cache.maxEntries": "1000",
-        "spark.sql.codegen.useIdInClassName": "false",
-        # Hadoop's checksummed local files start a `chmod` process each.
-        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
-        "spark.hadoop.fs.permissions.umask-mode": "077",
-        "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+        # Parcels are compressed already.
+        "spark.shuffle.compress": "false",
     }
 
 
-def _s3() -> dict[str, str]:
-    """S3A takes its credentials from the environment itself, so none passes through Spark's settings or logs."""
-    endpoint = os.environ.get("AWS_ENDPOINT_URL")
-    custom = (
-        {"spark.hadoop.fs.s3a.endpoint": endpoint, "spark.hadoop.fs.s3a.path.style.access": "true"} if endpoint else {}
-    )
-    return {"spark.hadoop.fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem", **custom}
-
-
-def session_for(settings: Spark) -> SparkSession:
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+def _start(settings: Spark) -> SparkContext:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if not submitted:
+    conf = dict(settings.conf)
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
-    conf = _s3() | (_SUBMITTED if submitted else _embedded(settings)) | settings.conf | _ALWAYS
-    active = SparkSession.getActiveSession()
-    if active is None:
-        return SparkSession.builder.appName("stablerisk").config(map=dict(conf)).getOrCreate()
-    for key, value in conf.items():
-        if active.conf.isModifiable(key):
-            active.conf.set(key, value)
-    return active
+        conf = _embedded(settings) | conf
+    else:
+        # Only a SparkConf that is made once Java runs holds what spark-submit was given.
+        SparkContext._ensure_initialized()
+    return SparkContext(appName="stablerisk", conf=SparkConf().setAll(list(conf.items())), environment=_ONE_THREAD)
+
+
+def context_for(settings: Spark) -> SparkContext:
+    context = SparkContext._active_spark_context or _start(settings)
+    has_code = any("stablerisk" in name for name in context._python_includes or ())
+    if not has_code and not context.master.startswith("local"):
+        context.addPyFile(packaged_code(Path(tempfile.mkdtemp())))
+    return context

@@ -1,48 +1,108 @@
-"""Reading one worker's shard of a cohort and its sequences from the Delta tables."""
+"""Reading one worker's shard of a cohort, and its subjects' histories, from that shard's buckets alone."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
 from stablerisk.ray_training.data.histories import Histories, Rows
+from stablerisk.shared.entries import Entries
+from stablerisk.shared.hashing import bucket_of
+from stablerisk.shared.ragged import FIRST_DAY, between, day_keys, days_of
+from stablerisk.shared.stages.cohort import CohortTables
 from stablerisk.shared.storage import tables
+from stablerisk.shared.storage.buckets import Bucket, Wanted, list_buckets, read_codes
+
+_SOURCE_CODE = ["kind", "system", "code", "unit", "level", "value"]
 
 
-def _cohort_shard(cohort: UPath, shard: int, shards: int, split_only: bool) -> pd.DataFrame:
-    schema = pa.schema(tables.open_table(cohort).schema().to_arrow())
-    parts = [schema.empty_table()]
-    for batch in tables.read_batches(cohort, rows=262_144):
-        # A subject's rows, and a matched set, share one draw and so one shard.
-        mine = (batch["draw"].to_numpy() * 2**40).astype(np.int64) % shards == shard
-        used = batch["split"].is_valid().to_numpy(zero_copy_only=False) | (not split_only)
-        parts.append(pa.table(batch.filter(mine & used)).cast(schema))
-    found = pa.concat_tables(parts).sort_by([(name, "ascending") for name in ("draw", "subject_id", "prediction_date")])
-    table = found.drop_columns(["attributes", "label", "match_id", "prediction_date", "days", "event"]).to_pandas()
-    attributes = found["attributes"].combine_chunks()
+@dataclass(frozen=True)
+class _BucketHistories:
+    """A bucket's entries, sorted by history and day, and the history that each of its rows reads."""
+
+    of_rows: np.ndarray
+    history: np.ndarray
+    day: np.ndarray
+    code: np.ndarray
+    count: int
+
+
+def _histories(entries: Entries, subject: np.ndarray, day: np.ndarray, known_by: np.ndarray) -> _BucketHistories:
+    """A subject's rows share one history, but for a row that must not see some earlier care, which gets its own."""
+    subjects = int(subject.max()) + 1
+    owners = entries.subject
+    days = entries.day
+    if np.array_equal(entries.known, days) and np.array_equal(known_by, day):
+        return _BucketHistories(subject, owners, days, entries.code, subjects)
+    latest_known = np.append(-1, np.maximum.accumulate(day_keys(owners, entries.known)))
+    ends = np.searchsorted(entries.keys, day_keys(subject, day), side="right")
+    apart = np.flatnonzero(latest_known[ends] > day_keys(subject, known_by))
+    row, places = between(entries.keys, subject[apart], FIRST_DAY, day[apart])
+    is_known = entries.known[places] <= known_by[apart][row]
+    of_rows = subject.copy()
+    of_rows[apart] = subjects + np.arange(len(apart))
+    is_shared = np.isin(owners, of_rows, kind="table")
+    chosen = np.concatenate([np.flatnonzero(is_shared), places[is_known]])
+    history = np.concatenate([owners[is_shared], subjects + row[is_known]])
+    return _BucketHistories(
+        of_rows, history, days_of(entries.keys[chosen]), entries.code[chosen], subjects + len(apart)
+    )
+
+
+def _read_bucket(bucket: Bucket, rows: pa.Table, is_input: np.ndarray) -> _BucketHistories:
+    columns = pl.DataFrame(rows.select(["subject_id", "prediction_date", "inputs_until"]))
+    ids = columns["subject_id"].unique().sort()
+    day = columns["prediction_date"].to_physical().to_numpy()
+    entries = Entries.of(bucket.events(ids, wanted=Wanted(is_input, last_day=int(day.max()))))
+    subject = columns["subject_id"].cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64)
+    return _histories(entries, subject, day, columns["inputs_until"].to_physical().to_numpy())
+
+
+def _as_table(rows: pa.Table) -> pd.DataFrame:
+    table = rows.drop_columns(["attributes", "label", "match_id", "prediction_date", "inputs_until"]).to_pandas()
+    attributes = rows["attributes"].combine_chunks()
     for name in pc.unique(attributes.keys).to_pylist():
         table[f"attribute:{name}"] = pc.map_lookup(attributes, name, "first").to_pandas()
-    label, day = found["label"].cast(pa.float32()), found["prediction_date"].cast(pa.int32())
-    return table.assign(label=label.to_numpy(), day=day.to_numpy(), importance=1.0)
+    label = rows["label"].cast(pa.float32()).to_numpy()
+    return table.assign(label=label, day=rows["prediction_date"].cast(pa.int32()).to_numpy(), importance=1.0)
 
 
-def load_rows(inputs: dict, shard: int = 0, shards: int = 1, split_only: bool = True) -> Rows:
-    table = _cohort_shard(UPath(inputs["cohort"]) / "cohort", shard, shards, split_only)
-    tensors = UPath(inputs["tensors"])
-    codes = tables.read_frame(tensors / "codes").sort_values("id", ignore_index=True)
-    wanted = pd.Index(table.subject_id.unique())
-    # Subjects are numbered as they are met; those without any visit come last.
-    numbers, met = np.full(len(wanted), -1), 0
-    subjects, days, ids = ([np.empty(0, np.int32)] for _ in range(3))
-    for batch in tables.read_batches(tensors / "sequences", ["subject_id", "days", "codes"]):
-        places = wanted.get_indexer(batch["subject_id"].to_numpy(zero_copy_only=False))
-        mine = batch.filter(places >= 0)
-        these = np.arange(met, met + len(mine), dtype=np.int32)
-        numbers[places[places >= 0]], met = these, met + len(mine)
-        subjects.append(np.repeat(these, pc.list_value_length(mine["days"]).to_numpy()))
-        days.append(mine["days"].flatten().to_numpy())
-        ids.append(mine["codes"].flatten().to_numpy())
-    numbers[numbers < 0] = met
-    histories = Histories.from_entries(codes, np.concatenate(subjects), np.concatenate(days), np.concatenate(ids))
-    return Rows(histories, table.assign(subject=numbers[wanted.get_indexer(table.subject_id)]))
+def _rows_of(bucket: Bucket, shard: int, shards: int, split_only: bool) -> pa.Table:
+    rows = tables.read_file(bucket.files["cohort"][0])
+    if shards > 1:
+        rows = rows.filter(bucket_of(pl.Series(rows["subject_id"]), shards) == shard)
+    return rows.filter(rows["split"].is_valid()) if split_only else rows
+
+
+def load_rows(workspace: UPath, cohort: CohortTables, shard: int = 0, shards: int = 1, split_only: bool = True) -> Rows:
+    data = workspace / cohort.data.folder
+    count = cohort.data.buckets
+    buckets = list_buckets(count, [data / "events", workspace / cohort.folder / "cohort"])
+    stored = read_codes(data)
+    # Ids follow the order in which files arrived, and a model must not.
+    codes = stored.filter(pl.col("kind").is_in(cohort.kinds), pl.col("events") > 0).sort(_SOURCE_CODE)
+    number_of = np.full(len(stored), -1, np.int32)
+    number_of[codes["id"].to_numpy()] = np.arange(len(codes))
+
+    pieces = []
+    history, day, code = ([np.empty(0, np.int32)] for _ in range(3))
+    numbered = 0
+    for bucket in buckets[shard * count // shards : -(-(shard + 1) * count // shards)]:
+        rows = _rows_of(bucket, shard, shards, split_only)
+        of_rows = np.empty(0, np.int64)
+        if len(rows):
+            found = _read_bucket(bucket, rows, number_of >= 0)
+            of_rows = found.of_rows + numbered
+            history.append((found.history + numbered).astype(np.int32))
+            day.append(found.day.astype(np.int32))
+            code.append(number_of[found.code])
+            numbered += found.count
+        pieces.append(rows.append_column("subject", pa.array(of_rows)))
+    order = [(name, "ascending") for name in ("split_hash", "subject_id", "prediction_date")]
+    columns = (np.concatenate(each) for each in (history, day, code))
+    histories = Histories.from_entries(codes.drop("id").to_pandas(), *columns)
+    return Rows(histories, _as_table(pa.concat_tables(pieces).sort_by(order)))

@@ -95,6 +95,7 @@ class Span(Input):
 
     start: datetime.date
     end: datetime.date
+    complete: datetime.date
     lag_days: int
     has_paid_dates: bool
     has_enrolment: bool
@@ -102,10 +103,9 @@ class Span(Input):
 
     def complete_until(self, as_of: datetime.date | None = None) -> datetime.date:
         """The last day whose claims had arrived by `as_of`. Only paid dates show what an earlier day lacked."""
-        lag = datetime.timedelta(days=self.lag_days)
-        if as_of is None or as_of >= self.end:
-            return self.end - lag
-        return as_of - lag if self.has_paid_dates else min(as_of, self.end - lag)
+        if as_of is None:
+            return self.complete
+        return min(self.complete, as_of - datetime.timedelta(days=self.lag_days if self.has_paid_dates else 0))
 
 
 class CohortRequest(Request[CohortResult]):

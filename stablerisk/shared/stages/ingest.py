@@ -43,13 +43,15 @@ class Quality(Result):
     has_enrolment: bool
     has_deaths: bool
     has_amounts: bool
+    has_positions: bool
     has_paid_dates: bool
     data_start: date
     # Where the normal volume of records ends.
     data_end: date
     # Enrolment that ends later than this has outrun the records.
     enrolment_believed_until: date
-    # The days before `data_end` whose claims have not all arrived, and what showed it.
+    # The last day whose claims have all but arrived, the days that claims take to, and what showed it.
+    complete_until: date
     claims_lag_days: int
     lag_shown_by: Literal["paid dates", "falling volume"] | None
     buckets: int
@@ -62,7 +64,7 @@ class IngestRequest(Request[Quality]):
     stage = "ingest"
     engine = "spark"
     result_type = Quality
-    products = ("events", "codes", "subjects", "follow_up", "rejects", "netted", "people", "enrolment")
+    products = ("events", "codes", "subjects", "follow_up", "rejects", "netted", "lab_units", "people", "enrolment")
 
     source: Source
     files: tuple[SourceFile, ...]
@@ -74,3 +76,19 @@ class Data(Input):
     folder: str
     key: str
     buckets: int
+
+
+class Snapshots(Result):
+    # The folder of Parquet files that stands for each table.
+    folders: dict[str, str]
+
+
+class SnapshotRequest(Request[Snapshots]):
+    stage = "snapshot"
+    engine = "spark"
+    result_type = Snapshots
+
+    # Each table's name in the catalog, by its name in the study. Without any, the format's tables in `database`.
+    tables: dict[str, str]
+    database: str | None
+    format: str

@@ -1,21 +1,26 @@
-"""Delta tables without Spark: reading them, and committing Parquet files that an engine wrote."""
+"""Delta tables. Tasks write Parquet files, and one atomic commit makes them the table's content."""
 
 import os
 import time
 import uuid
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import DeltaTable, Schema
-from deltalake.transaction import AddAction, create_table_with_add_actions
 from upath import UPath
 
+from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage.files import is_local
 
-PARTITION = "file_id"
+# Spark's tasks import this module for its Parquet files, and would wait for these two to load.
+if TYPE_CHECKING:
+    import pandas as pd
+    from deltalake import DeltaTable
+
+# A table's files by their path inside it, each with its size in bytes.
+FileSizes = dict[str, int]
 
 
 def storage_options(table: UPath) -> dict[str, str] | None:
@@ -29,67 +34,107 @@ def exists(table: UPath) -> bool:
     return bool(list((table / "_delta_log").glob("*.json")))
 
 
-def open_table(table: UPath) -> DeltaTable:
+def open_table(table: UPath) -> "DeltaTable":
+    from deltalake import DeltaTable
+
     return DeltaTable(str(table), storage_options=storage_options(table))
 
 
+def committed_files(table: UPath) -> FileSizes:
+    actions = pa.table(open_table(table).get_add_actions())
+    return dict(sorted(zip(map(unquote, actions["path"].to_pylist()), actions["size_bytes"].to_pylist(), strict=True)))
+
+
+def files_present(table: UPath) -> FileSizes:
+    """The Parquet files in the table's folder, committed or not."""
+    table.fs.invalidate_cache()
+    found = {path[len(table.path) + 1 :]: info["size"] for path, info in table.fs.find(table.path, detail=True).items()}
+    return {name: size for name, size in found.items() if name.endswith(".parquet") and "_delta_log" not in name}
+
+
+def is_whole(table: UPath) -> bool:
+    """Whether the log opens, and every file that it names is there at its full size."""
+    from deltalake.exceptions import DeltaError
+
+    try:
+        return exists(table) and committed_files(table).items() <= files_present(table).items()
+    except DeltaError:
+        return False
+
+
 def data_files(table: UPath) -> list[UPath]:
-    paths = pa.table(open_table(table).get_add_actions()).column("path").to_pylist()
-    return [table / unquote(path) for path in sorted(paths)]
+    return [table / name for name in committed_files(table)]
 
 
-def read_batches(table: UPath, columns: Sequence[str] | None = None, rows: int = 16_384) -> Iterator[pa.RecordBatch]:
-    for path in data_files(table):
-        with path.open("rb") as file:
-            yield from pq.ParquetFile(file).iter_batches(rows, columns=columns)
+def read_file(path: UPath, columns: Sequence[str] | None = None, as_dictionary: Sequence[str] = ()) -> pa.Table:
+    with pa.OSFile(str(path)) if is_local(path) else path.open("rb") as file:
+        try:
+            parquet = pq.ParquetFile(file, read_dictionary=as_dictionary, page_checksum_verification=True)
+            return parquet.read(columns, use_threads=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            # A system's own errors, such as a lost connection, have a number and say nothing about the file.
+            if getattr(error, "errno", None):
+                raise
+            raise InputError(f"{path} is damaged. Delete it, and the next command rebuilds its table.") from None
 
 
-def read_frame(table: UPath, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    batches = list(read_batches(table, columns))
-    if not batches:
-        return pd.DataFrame(columns=columns or [field.name for field in open_table(table).schema().fields])
-    return pa.Table.from_batches(batches).to_pandas()
-
-
-def new_part_folder(table: UPath) -> UPath:
-    return table / f"part-{uuid.uuid4().hex[:12]}"
-
-
-def write_part(folder: UPath, name: str, part: pa.Table) -> None:
+def write_file(folder: UPath, prefix: str, rows: pa.Table, plain: Sequence[str] = ()) -> FileSizes:
+    """Under a new name, so that a task that is tried twice overwrites nothing. `plain` columns get no dictionary."""
+    content = pa.BufferOutputStream()
+    pq.write_table(
+        rows,
+        content,
+        row_group_size=2**26,
+        use_dictionary=[name for name in rows.column_names if name not in plain],
+        dictionary_pagesize_limit=2**28,
+        write_batch_size=16_384,
+        write_statistics=False,
+        write_page_checksum=True,
+        # Without Arrow's own schema, a dictionary column is plain text to every reader.
+        store_schema=False,
+    )
+    name = f"{prefix}-{uuid.uuid4().hex[:12]}.parquet"
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / f"{name}.parquet").open("wb") as file:
-        pq.write_table(part, file)
+    written = content.getvalue()
+    with (folder / name).open("wb") as file:
+        file.write(memoryview(written))
+    return {name: written.size}
 
 
-def commit(
-    table: UPath, folder: UPath, schema: Schema, keep: Sequence[str] | None = None, names: Container[str] | None = None
-) -> None:
-    """Make the Parquet files under `folder`, or those of them in `names`, the table's content, in one commit.
+def read_batches(table: UPath, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    for path in data_files(table):
+        yield from read_file(path, columns).to_batches()
 
-    With `keep`, the table is partitioned by source file, and the rows of those files stay.
-    """
-    folder.fs.invalidate_cache()
-    actions = []
-    for path, info in folder.fs.find(folder.path, detail=True).items():
-        if path.endswith(".parquet") and (names is None or path.rpartition("/")[2] in names):
-            relative = path[len(table.path) + 1 :]
-            partitions = dict(step.split("=") for step in relative.split("/") if "=" in step)
-            actions.append(AddAction(relative, info["size"], partitions, int(time.time() * 1000), True, "{}"))
-    partition_by = [] if keep is None else [PARTITION]
-    if not exists(table):
+
+def read_arrow(table: UPath, columns: Sequence[str] | None = None) -> pa.Table:
+    if batches := list(read_batches(table, columns)):
+        return pa.Table.from_batches(batches)
+    schema = pa.schema(open_table(table).schema().to_arrow())
+    return schema.empty_table().select(columns or schema.names)
+
+
+def read_frame(table: UPath, columns: Sequence[str] | None = None) -> "pd.DataFrame":
+    return read_arrow(table, columns).to_pandas()
+
+
+def commit_files(table: UPath, schema: pa.Schema, files: Mapping[str, int]) -> None:
+    """Make these files the table's content. Files that are in it already stay as they are."""
+    from deltalake import Schema
+    from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+
+    now = int(time.time() * 1000)
+    is_new = not exists(table)
+    before = {} if is_new else committed_files(table)
+    added = [AddAction(name, size, {}, now, True, "{}") for name, size in files.items() if name not in before]
+    removed = [RemoveAction(name, True, now) for name in before if name not in files]
+    if is_new:
+        table.mkdir(parents=True, exist_ok=True)
         options = storage_options(table)
-        create_table_with_add_actions(str(table), schema, actions, "error", partition_by, storage_options=options)
-    elif keep:
-        target = open_table(table)
-        # deltalake would accept an append of another shape.
-        if [field.name for field in target.schema().fields] != [field.name for field in schema.fields]:
-            raise RuntimeError(f"The new rows do not have the columns of {table.name}.")
-        target.delete(other_files(keep))
-        target.create_write_transaction(list(actions), "append", schema, partition_by)
-    else:
-        open_table(table).create_write_transaction(list(actions), "overwrite", schema, partition_by)
+        create_table_with_add_actions(str(table), Schema.from_arrow(schema), added, "error", storage_options=options)
+    elif added or removed:
+        open_table(table).create_write_transaction([*added, *removed], "append", Schema.from_arrow(schema))
 
 
-def other_files(keep: Sequence[str]) -> str:
-    """A predicate for the rows of every source file but those kept. File ids are hexadecimal, so safe to quote."""
-    return f"{PARTITION} NOT IN ({', '.join(repr(file_id) for file_id in [*keep, ''])})"
+def write_table(table: UPath, rows: pa.Table) -> None:
+    """For a table that is small enough to be one file."""
+    commit_files(table, rows.schema, write_file(table, "part", rows))

@@ -1,0 +1,120 @@
+"""The learned crosswalk: which old feature each new or risen code took over from. No labels are needed.
+
+Conditions recur, so a successor turns up far above chance in the subjects who had its predecessor. Chance alone would
+also pair comorbidities; a move therefore needs a predecessor that lost, in the same subjects, what the code gained.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy.special import xlogy
+
+from stablerisk.shared.codes.features import describe_feature
+from stablerisk.shared.codes.icd import describe
+from stablerisk.shared.days import day_number
+from stablerisk.shared.jobs import Job
+from stablerisk.shared.privacy import FEWEST_PEOPLE
+from stablerisk.shared.stages.drift import CrosswalkRequest, CrosswalkResult, Move
+from stablerisk.shared.storage.buckets import Wanted, list_buckets, read_codes
+from stablerisk.spark_jobs.cluster import Cluster
+from stablerisk.spark_jobs.drift import counting
+from stablerisk.spark_jobs.drift.change_points import share_z
+from stablerisk.spark_jobs.features import feature_lookup
+
+_WINDOW_DAYS = 365
+_CHANGED_Z = 3.0
+_PAIRED_Z = 4.5
+_MIN_PAIRS = 3
+# The GEM is the prior: a new code leaves its own category only for a predecessor with this many times the evidence.
+_BEATS_PRIOR = 1.5
+
+
+def _volumes(counts: pd.DataFrame) -> pd.DataFrame:
+    """From counts `before` and `after`: the z score of the change, and the `gain` over what the old share predicts."""
+    expected = counts.before * counts.after.sum() / max(counts.before.sum(), 1)
+    z = np.nan_to_num(share_z(counts.before.to_numpy(), counts.after.to_numpy()))
+    return counts.assign(z=z, expected=expected, gain=counts.after - expected)
+
+
+def _evidence(pairs: pd.DataFrame, subjects: int) -> np.ndarray:
+    """The signed root of the G statistic of each pair's two-by-two table."""
+    both, had, has = (pairs[name].to_numpy(float) for name in ("both", "had", "has"))
+    cells = np.array([both, had - both, has - both, subjects - had - has + both])
+    expected = np.array(
+        [had * has, had * (subjects - has), (subjects - had) * has, (subjects - had) * (subjects - has)]
+    )
+    deviance = 2 * xlogy(cells, cells * subjects / np.maximum(expected, 1e-9)).sum(axis=0)
+    return np.asarray(np.sign(both * subjects - had * has) * np.sqrt(np.maximum(deviance, 0)))
+
+
+def choose_moves(pairs: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame) -> list[Move]:
+    """The strongest pairs first, each taking from what its predecessor has left to explain."""
+    prior = pairs[pairs.is_own].groupby("code_id").evidence.max()
+    candidates = pairs[~pairs.is_own & (pairs.evidence > _PAIRED_Z)]
+    candidates = candidates.sort_values(["evidence", "feature"], ascending=False).drop_duplicates("code_id")
+    unexplained = -fallen.gain
+    moves = []
+    for pair in candidates[candidates.both >= FEWEST_PEOPLE].itertuples():
+        code = codes.loc[pair.code_id]
+        is_new = code.expected < 0.05 * code.after
+        if is_new and pair.evidence < _BEATS_PRIOR * prior.get(pair.code_id, 0):
+            continue
+        if code.gain > 1.5 * unexplained[pair.feature] + 4 * np.sqrt(code.after):
+            continue
+        unexplained[pair.feature] -= code.gain
+        move = Move(
+            kind=code.kind,
+            system=code.system,
+            code=code.code,
+            predecessor=pair.feature,
+            share=1.0 if is_new else round(code.gain / code.after, 2),
+            evidence=round(pair.evidence, 1),
+            description=describe(code.system, code.code),
+            predecessor_description=describe_feature(pair.feature),
+        )
+        moves.append(move)
+    return moves
+
+
+def _pair_table(found: counting.Pairs, lookup: pl.DataFrame, names: pl.Series) -> pd.DataFrame:
+    both = found.both.table.filter(pl.col("count") >= _MIN_PAIRS).rename({"count": "both"}).cast(lookup.schema)
+    both = both.join(lookup.with_columns(is_own=True), ["code_id", "feature"], how="left").fill_null(False)
+    both = both.with_columns(had=found.had[both["feature"]], has=found.has[both["code_id"]])
+    pairs = both.with_columns(feature=names.gather(both["feature"])).sort("code_id").to_pandas()
+    return pairs.assign(evidence=_evidence(pairs, found.subjects))
+
+
+def run(cluster: Cluster, job: Job[CrosswalkRequest]) -> CrosswalkResult:
+    request = job.request
+    data = job.workspace / request.data.folder
+    buckets = list_buckets(request.data.buckets, [data / "events", data / "subjects"])
+    stored = read_codes(data)
+    change = day_number(request.date)
+    until = day_number(request.until)
+    window = counting.Window(change - _WINDOW_DAYS, change, min(until, change + _WINDOW_DAYS))
+    wanted = Wanted(stored["kind"].is_in(request.kinds).to_numpy(), known_by=until)
+
+    job.progress("counting codes on both sides of the change", 0, 2)
+    before, after = cluster.add_up(buckets, partial(counting.stayers_entries, wanted, window))
+    counted = stored.with_columns(before=before, after=after).filter(before + after > 0)
+    lookup = feature_lookup(counted, request.kinds, request.code_length)
+    codes = _volumes(counted.to_pandas().set_index("id"))
+    by_feature = (
+        lookup.join(counted, left_on="code_id", right_on="id").group_by("feature").agg(pl.sum("before", "after"))
+    )
+    names = by_feature["feature"].sort()
+    features = _volumes(by_feature.sort("feature").to_pandas().set_index("feature"))
+    has_fallen = (features.z < -_CHANGED_Z) & (features.after < 0.9 * features.expected)
+    has_risen = (codes.gain > 0.25 * codes.expected + _CHANGED_Z * np.sqrt(codes.expected + 1)) & (codes.kind != "lab")
+    if not has_fallen.any() or not has_risen.any():
+        return CrosswalkResult(date=request.date, moves=[])
+
+    job.progress("pairing old and new codes", 1, 2)
+    lookup = lookup.with_columns(pl.col("feature").cast(pl.Enum(names)).to_physical().cast(pl.Int32))
+    risen_ids = np.isin(stored["id"], codes.index[has_risen])
+    candidates = counting.Candidates(lookup, risen_ids, has_fallen.to_numpy())
+    found = cluster.add_up(buckets, partial(counting.pairs, wanted, window, candidates))
+    moves = choose_moves(_pair_table(found, lookup, names), codes, features[has_fallen])
+    return CrosswalkResult(date=request.date, moves=moves)

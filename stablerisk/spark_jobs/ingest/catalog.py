@@ -1,0 +1,63 @@
+"""Copying tables of Spark's catalog to Parquet, from which they are read like any other file."""
+
+import re
+
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import TimestampType
+from upath import UPath
+
+from stablerisk.shared.errors import InputError
+from stablerisk.shared.jobs import Job
+from stablerisk.shared.sources.layouts import FORMATS
+from stablerisk.shared.stages.ingest import SnapshotRequest, Snapshots
+from stablerisk.shared.storage.files import remove, write_bytes
+from stablerisk.shared.storage.workspace import digest
+from stablerisk.spark_jobs.cluster import Cluster
+
+_COPIED = "_SUCCESS_COPIED"
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _tables_of_format(spark: SparkSession, request: SnapshotRequest) -> dict[str, str]:
+    found = {}
+    for table in spark.catalog.listTables(request.database):
+        layout = next((each for each in FORMATS[request.format] if re.search(each.pattern, f"{table.name}/")), None)
+        if layout is None or table.isTemporary:
+            continue
+        name = f"{request.database}.{_quoted(table.name)}"
+        columns = [column.lower() for column in spark.table(name).columns]
+        # A layout that takes any name is known by its columns alone.
+        if not (re.search(layout.pattern, "any_name/") and layout.missing(columns)):
+            found[table.name] = name
+    return found
+
+
+def _copy(rows: DataFrame, place: UPath) -> UPath:
+    """The copy is named by a checksum of the rows, so that a table that has not changed is not copied again."""
+    # A moment is read as the day that the session shows for it.
+    moments = [field.name for field in rows.schema if isinstance(field.dataType, TimestampType)]
+    rows = rows.withColumns({name: F.col(_quoted(name)).cast("timestamp_ntz") for name in moments})
+    checksum = F.sum(F.xxhash64(F.to_json(F.struct("*"))).cast("decimal(38,0)"))
+    folder = place / digest(rows.schema.json(), rows.agg(F.count("*"), checksum).first())
+    if not (folder / _COPIED).exists():
+        remove(place)
+        rows.write.parquet(str(folder))
+        write_bytes(folder / _COPIED, b"")
+    return folder
+
+
+def run(_: Cluster, job: Job[SnapshotRequest]) -> Snapshots:
+    request = job.request
+    spark = SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+    job.progress("copying the catalog's tables")
+    try:
+        names = request.tables or _tables_of_format(spark, request)
+        frames = {key: spark.table(name) for key, name in names.items()}
+    except (AnalysisException, ParseException) as error:
+        raise InputError(f"Spark's catalog cannot give a table of the source. {str(error).splitlines()[0]}") from None
+    return Snapshots(folders={key: str(_copy(rows, job.out / digest(key))) for key, rows in frames.items()})
