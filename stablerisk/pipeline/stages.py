@@ -16,13 +16,13 @@ from stablerisk.pipeline.resources import require_workers_fit
 from stablerisk.pipeline.snapshots import take_snapshots, with_named_frames
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.sources.source_files import survey
+from stablerisk.shared.sources.source_files import make_private_folder, survey
 from stablerisk.shared.stages.base import Request, ResultType
 from stablerisk.shared.stages.cohort import CohortRequest, CohortResult, CohortTables, Purpose, Span
 from stablerisk.shared.stages.drift import CrosswalkRequest, CrosswalkResult, DriftRequest, DriftResult
 from stablerisk.shared.stages.ingest import Data, IngestRequest, Quality
 from stablerisk.shared.storage import model_files, tables
-from stablerisk.shared.storage.files import read_bytes, read_json, remove, write_json
+from stablerisk.shared.storage.files import make_private_folder, read_bytes, read_json, remove, write_json
 from stablerisk.shared.storage.workspace import DONE, Workspace, digest
 from stablerisk.shared.study.model import Shift, Study
 from stablerisk.shared.study.rule_checks import check_rules
@@ -114,6 +114,7 @@ class Pipeline:
         for name in request.products:
             if (folder / name / "_delta_log").exists() and not tables.is_whole(folder / name):
                 remove(folder / name)
+        make_private_folder(folder)
         result = self.run_job(request, folder)
         finished = datetime.now(UTC).isoformat()
         write_json(folder / DONE, {"key": request.key, "finished": finished, "result": result.model_dump(mode="json")})

@@ -17,7 +17,7 @@ from stablerisk.reporting.small_counts import rounded
 from stablerisk.shared.privacy import is_small
 from stablerisk.shared.stages.cohort import Balance, OutcomeRate
 from stablerisk.shared.stages.drift import DriftResult
-from stablerisk.shared.stages.evaluation import CodeShift, DecisionCurve, GroupMetrics, TestDetails
+from stablerisk.shared.stages.evaluation import CodeShift, GroupMetrics, TestDetails
 from stablerisk.shared.stages.training import Contribution, Weighting
 
 BLUE = "#1f5fa8"
@@ -97,13 +97,6 @@ def auroc_by_month(figure: Figure, series: dict[str, list[GroupMetrics]], shift:
     figure.legend(loc="outside right upper")
 
 
-def _smoothed(curve: DecisionCurve) -> np.ndarray:
-    """Each step of the raw curve is the few people whose risks lie between two thresholds."""
-    if len(set(curve.thresholds)) < len(curve.thresholds):
-        return np.array(curve.model)
-    return np.asarray(np.polynomial.Polynomial.fit(curve.thresholds, curve.model, 4)(np.array(curve.thresholds)))
-
-
 @chart(height=3.3)
 def calibration(figure: Figure, tests: dict[str, TestDetails]) -> None:
     left, right = figure.subplots(1, 2)
@@ -112,17 +105,16 @@ def calibration(figure: Figure, tests: dict[str, TestDetails]) -> None:
         predicted = [each.predicted for each in test.calibration]
         line = left.plot(predicted, [each.observed for each in test.calibration], "o-", label=split, markersize=4)[0]
         curve = test.decision_curve
-        benefit = _smoothed(curve)
-        right.plot(curve.thresholds, benefit, color=line.get_color(), label=f"{split}: model")
+        right.plot(curve.thresholds, curve.model, ".-", color=line.get_color(), label=f"{split}: model")
         right.plot(curve.thresholds, curve.everyone, ":", color=line.get_color(), label=f"{split}: treat all")
-        top = max(top, *benefit)
+        top = max([top, *curve.model])
     left.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
     left.set(xlabel="Predicted risk", ylabel="Observed share", title="Calibration")
     right.axhline(0, color=GREY, linewidth=0.8)
     right.set(
         xlabel="Risk threshold",
         ylabel="Net benefit",
-        title="Decision curve, smoothed",
+        title="Decision curve",
         ylim=(-0.15 * top - 1e-6, 1.1 * top + 1e-6),
     )
     left.legend()

@@ -43,6 +43,9 @@ def score(whole: Pipeline, as_of: date) -> shown.Scored:
     line.require_same(pipeline, service)
     _require_recent_data(pipeline, as_of)
     cohort = pipeline.cohort("scoring", as_of)
+    if as_of > pipeline.span.end and not cohort.result.attrition[-1].rows:
+        end = pipeline.span.end
+        raise InputError(f"No one is known to be eligible on {as_of}, since the data ends on {end}. Score as of {end}.")
     cohort_checks.require_rows(cohort.result)
     verdict = None
     warnings = retraining.data_warnings(pipeline, as_of)

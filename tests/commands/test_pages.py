@@ -6,14 +6,11 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import stablerisk
 from stablerisk.cli import terminal
-from stablerisk.reporting import charts
-from stablerisk.shared.stages.evaluation import DecisionCurve
 from tests.commands.clinic import clinic_study, write_clinic
 from tests.studies import read
 
@@ -96,15 +93,6 @@ def test_a_few_rejected_rows_cannot_be_had_by_subtraction(engines, tmp_path):
     assert row_of(found["report"], "Rejected: [^<]*") == ["<11"]
     assert row_of(found["report"], "Rows stored")[0].startswith("about ")
     assert row_of(found["report"], "Rows read[^<]*")[0].startswith("about ")
-
-
-def test_the_decision_curve_shows_no_single_person_s_step():
-    thresholds = np.linspace(0.01, 0.3, 39)
-    one_case = (thresholds < 0.15) / 500
-    curve = DecisionCurve(thresholds=thresholds, model=0.05 - thresholds / 10 + one_case, everyone=thresholds)
-    drawn = charts._smoothed(curve)
-    assert np.abs(drawn - curve.model).max() < 1 / 500
-    assert np.abs(np.diff(drawn, 2)).max() < 0.05 / 500
 
 
 def test_a_renamed_study_s_card_has_its_name_and_keeps_what_a_person_wrote(root):

@@ -142,6 +142,9 @@ def test_the_unattended_commands_say_what_was_not_read(served):
 
 
 def test_scoring_far_past_the_data_stops(served):
+    with pytest.raises(InputError, match="Score as of 2014-12-31"):
+        stablerisk.score(served, "2015-01-20")
+    pd.read_csv("claims/enrolment.csv").assign(DTEND="2099-12-31").to_csv("claims/enrolment.csv", index=False)
     assert any("The data ends" in warning for warning in stablerisk.score(served, "2015-01-20")["warnings"])
     with pytest.raises(InputError, match="182 days before"):
         stablerisk.score(served, "2015-07-01")
