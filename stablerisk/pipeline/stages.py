@@ -16,7 +16,7 @@ from stablerisk.pipeline.resources import require_workers_fit
 from stablerisk.pipeline.snapshots import take_snapshots, with_named_frames
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.sources.source_files import make_private_folder, survey
+from stablerisk.shared.sources.source_files import survey
 from stablerisk.shared.stages.base import Request, ResultType
 from stablerisk.shared.stages.cohort import CohortRequest, CohortResult, CohortTables, Purpose, Span
 from stablerisk.shared.stages.drift import CrosswalkRequest, CrosswalkResult, DriftRequest, DriftResult
