@@ -1,14 +1,18 @@
 """Every reader: the published counts of public data, and one population that gives one cohort in each format."""
 
-from datetime import date
+import random
+from datetime import date, timedelta
 
 import pandas as pd
+import polars as pl
 import pytest
 from deltalake import write_deltalake
+from polars.testing import assert_frame_equal
 
 import stablerisk
-from tests.spark_jobs import oracle
 from tests.studies import make_study, read, records, write_files
+
+OUTCOME = "4280"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +26,8 @@ def workspace(engines, tmp_path_factory):
         ("synpuf_all_files", "synpuf", 2, {"drug": 2}),
         ("mimic4", "mimic4", 100, {"diagnosis": 4506}),
         ("mimic4_meds", "meds", 100, {"diagnosis": 4506, "all": 916_166}),
-        ("omop_synpuf", "omop", 50, {"diagnosis": 5121}),
+        # Its ETL filed 781 more ICD-9 diagnoses, nearly all V codes, under other domains.
+        ("omop_synpuf", "omop", 50, {"diagnosis": 5121 + 781}),
         ("omop_synthea", "omop", 28, {"diagnosis": 470, "lab": 10_040}),
     ],
 )
@@ -43,7 +48,7 @@ def test_raw_and_meds_mimic_agree_and_the_lab_rule_finds_the_right_patients(publ
         changes = {
             "source.format": source_format,
             "cohort.design": design,
-            "cohort.outcome": "hcc",
+            "cohort.outcome": "heart_failure",
             "cohort.min_visits": 0,
         }
         found = stablerisk.cohort(
@@ -71,26 +76,114 @@ def test_raw_and_meds_mimic_agree_and_the_lab_rule_finds_the_right_patients(publ
     assert {row[:2] for row in cohort} <= {(str(subject), day.date()) for subject, day in confirming.items()}
 
 
-def test_only_a_value_past_the_threshold_is_abnormal(spark):
-    from stablerisk.shared.study.rules import LabRule
-    from stablerisk.spark_jobs.rules import rule_dates
-
-    rows = [(str(value), date(2014, 1, 1), "lab", "loinc", "1742-6", value) for value in (39.0, 40.0, 41.0, None)]
-    events = spark.createDataFrame(
-        rows, "subject_id string, date date, kind string, system string, code string, value double"
+@pytest.mark.parametrize(("folder", "source_format"), [("mimic4", "mimic4"), ("mimic4_meds", "meds")])
+def test_mimic_gives_its_stays_emergencies_and_deaths(public_data, workspace, folder, source_format):
+    found = stablerisk.ingest(make_study(public_data / folder, {"source.format": source_format}), workspace)
+    events = read(found["events"])
+    hospital = public_data / "mimic4/hosp"
+    stays = pd.read_csv(hospital / "admissions.csv.gz", dtype={"subject_id": str})
+    for column in ("admittime", "dischtime", "edregtime"):
+        stays[column] = pd.to_datetime(stays[column]).dt.date
+    diagnoses = events[events.kind == "diagnosis"].drop_duplicates(["subject_id", "claim_start", "date"])
+    assert set(diagnoses.setting) == {"inpatient"}
+    assert records(diagnoses, ["subject_id", "claim_start", "date"]) == records(
+        stays, ["subject_id", "admittime", "dischtime"]
     )
-    rule = LabRule(lab=["1742-6"], above={"male": 40, "female": 31})
-    found = rule_dates(events, events, events.selectExpr("subject_id", "'M' AS sex"), {"met": rule})
-    assert [row.subject_id for row in found.dropna().collect()] == ["41.0"]
+    assert set(records(events[events.setting == "emergency"], ["subject_id", "date"])) == set(
+        records(stays.dropna(subset="edregtime"), ["subject_id", "edregtime"])
+    )
+    assert read(found["subjects"]).death_date.count() == pd.read_csv(hospital / "patients.csv.gz").dod.count()
+
+
+def test_meps_gives_its_published_counts(public_data, workspace):
+    care = {"subject": "person_id", "date": "date"}
+    people = {"file": "people.parquet", "subject": "person_id"}
+    changes = {
+        "source.format": "table",
+        "source.subjects": people | {"sex": "sex", "birth_year": "birth_year"},
+        "source.follow_up": people | {"start": "start", "end": "end"},
+        "source.events": [
+            care | {"file": "visits.parquet", "setting": "setting"},
+            care | {"file": "diagnoses.parquet", "setting": "setting", "code": "code", "system_column": "system"},
+            care | {"file": "conditions.parquet", "code": "code", "system_column": "system"},
+        ],
+    }
+    quality = stablerisk.ingest(make_study(public_data / "meps", changes), workspace)["quality"]
+    assert (quality["subject_count"], quality["rows_rejected"]) == (110_108, 0)
+    assert quality["events_by_kind"] == {"encounter": 1_383_924, "diagnosis": 1_402_940 + 786_185}
+    assert quality["events_by_setting"]["inpatient"] == 21_003 + 22_758
+
+
+def test_the_meds_export_reads_back_as_the_same_events(workspace, tmp_path):
+    stablerisk.simulate(tmp_path / "claims", patients=2000, payment_lag_days=20)
+    study = make_study(tmp_path / "claims")
+    stablerisk.export(study, tmp_path / "meds", workspace)
+    again = stablerisk.ingest(make_study(tmp_path / "meds", {"source.format": "meds"}), tmp_path / "workspace")
+    columns = ["subject_id", "date", "kind", "system", "code", "setting", "position", "admitted", "known_on"]
+    columns += ["amount", "unit", "comparator"]
+    first, second = (
+        pl.read_delta(found["events"]).filter(pl.col("kind") != "demographic").select(columns).sort(columns)
+        for found in (stablerisk.ingest(study, workspace), again)
+    )
+    assert_frame_equal(first, second)
+
+
+def test_omop_rows_take_the_setting_of_their_visit_and_diagnoses_its_last_day(workspace, tmp_path):
+    files = {
+        "person.csv": "person_id,gender_concept_id,year_of_birth\n1,8507,1950\n",
+        "visit_occurrence.csv": "person_id,visit_occurrence_id,visit_concept_id,visit_start_date,visit_end_date\n"
+        "1,1,32037,2015-03-01,2015-03-05\n1,2,42898160,2015-04-01,2015-04-20\n1,3,9203,2015-05-01,2015-05-02\n",
+        "condition_occurrence.csv": "person_id,visit_occurrence_id,condition_concept_id,condition_start_date\n"
+        "1,1,11,2015-03-01\n1,2,12,2015-04-01\n1,3,13,2015-05-01\n",
+        "procedure_occurrence.csv": "person_id,visit_occurrence_id,procedure_concept_id,procedure_date\n"
+        "1,1,14,2015-03-02\n",
+    }
+    found = stablerisk.ingest(make_study(write_files(tmp_path, files), {"source.format": "omop"}), workspace)
+    assert records(read(found["events"]).dropna(subset="code"), ["code", "date", "setting", "admitted"]) == [
+        ("11", date(2015, 3, 5), "inpatient", date(2015, 3, 1)),
+        ("12", date(2015, 4, 20), None, None),
+        ("13", date(2015, 5, 1), "emergency", None),
+        ("14", date(2015, 3, 2), "inpatient", date(2015, 3, 1)),
+    ]
+
+
+def test_only_changed_files_are_read_and_a_refused_one_changes_nothing(engines, tmp_path):
+    rows = {name: f"ENROLID,SVCDATE,DX1\n{name},2014-03-25,4280\n" for name in "abcd"}
+    folder = write_files(tmp_path / "claims", {f"outpat_{name}.csv": rows[name] for name in "abc"})
+
+    def ingest():
+        return stablerisk.ingest(make_study(folder), tmp_path / "workspace")
+
+    first = ingest()
+    write_files(folder, {"outpat_a.csv": rows["a"], "outpat_copy.csv": rows["a"]})
+    assert ingest()["ran"] == {}
+
+    write_files(folder, {"outpat_e.csv": rows["d"].replace("2014-03-25", "never")})
+    with pytest.raises(stablerisk.InputError, match="SVCDATE is not a date"):
+        ingest()
+    assert sorted(read(first["events"]).subject_id) == ["a", "b", "c"]
+
+    (folder / "outpat_e.csv").unlink()
+    (folder / "outpat_c.csv").unlink()
+    write_files(folder, {"outpat_b.csv": rows["b"].replace("4280", "4019"), "outpat_d.csv": rows["d"]})
+    last = ingest()
+    assert records(read(last["events"]), ["subject_id", "code"]) == [("a", "4280"), ("b", "4019"), ("d", "4280")]
+    assert [file["name"] for file in last["quality"]["files"] if file["read_now"]] == ["outpat_b.csv", "outpat_d.csv"]
+
+
+def on(day):
+    return date(2013, 1, 1) + timedelta(day)
 
 
 def _frames():
     """Whole-year enrolment, which every format can say, and no death."""
-    timelines = oracle.random_timelines(300, seed=3)
-    people = pd.DataFrame([(n, each.sex, each.born) for n, each in enumerate(timelines)], columns=["id", "sex", "born"])
-    claims = [(n, oracle.on(day), code) for n, each in enumerate(timelines) for day, code in each.claims if day < 1000]
-    people["end"] = [date(2013 + n % 3, 12, 31) for n in people.id]
-    return people, pd.DataFrame(claims, columns=["id", "day", "code"])
+    rng = random.Random(3)
+    people = [(n, rng.choice([1, 2]), rng.randrange(1930, 1980), date(2013 + n % 3, 12, 31)) for n in range(300)]
+    codes = [OUTCOME, *["4019", "25000", "V700"] * 3]
+    claims = [(n, on(rng.randrange(1000)), rng.choice(codes)) for n in range(300) for _ in range(rng.randrange(6))]
+    return pd.DataFrame(people, columns=["id", "sex", "born", "end"]), pd.DataFrame(
+        claims, columns=["id", "day", "code"]
+    )
 
 
 def _csv(**tables):
@@ -201,7 +294,9 @@ def _write(source_format, folder):
 def test_one_population_gives_one_cohort_in_each_format(workspace, tmp_path, source_format):
     changes = _write(source_format, tmp_path) | {
         "source.format": source_format,
-        "cohort.design.dates": [oracle.on(495)],
+        "cohort.design.dates": [on(495)],
+        "retrain.claims_lag_days": 0,
+        "cohort.min_history_days": 0,
     }
     cohort = read(stablerisk.cohort(make_study(tmp_path, changes), workspace)["cohort"])
     people, claims = _frames()
@@ -209,13 +304,12 @@ def test_one_population_gives_one_cohort_in_each_format(workspace, tmp_path, sou
     for person in people.itertuples():
         theirs = claims[claims.id == person.id]
         seen, outcome = (
-            theirs.day[theirs.day <= oracle.on(495)],
-            min(theirs.day[theirs.code == oracle.OUTCOME], default=date.max),
+            theirs.day[theirs.day <= on(495)],
+            min(theirs.day[theirs.code == OUTCOME], default=date.max),
         )
-        # MIMIC has no enrolment, so there a recent visit makes a subject active, and the last one ends follow-up.
-        active = any(seen > oracle.on(130)) if source_format == "mimic4" else person.end.year > 2013
-        followed = source_format != "mimic4" or max(theirs.day, default=date.min) >= min(outcome, oracle.on(675))
-        if active and len(seen) and outcome > oracle.on(495):
-            label = outcome <= oracle.on(675) if followed else None
+        # MIMIC has no enrolment, so there a recent visit makes a subject active.
+        active = any(seen > on(130)) if source_format == "mimic4" else person.end.year > 2013
+        if active and len(seen) and outcome > on(495):
+            label = outcome <= on(675)
             expected.append((str(person.id), label, seen.nunique(), 2014 - person.born, "MF"[person.sex - 1]))
     assert records(cohort, ["subject_id", "label", "visits", "age", "sex"]) == sorted(expected, key=repr)

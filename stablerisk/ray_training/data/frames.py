@@ -148,11 +148,14 @@ def _histories(events: pd.DataFrame, ids: pl.Series, as_of: date, vocabulary: Vo
     is_input = (found >= 0) & is_known & (subjects >= 0)
     rows = is_input.nonzero()[1]
     days = day.to_physical().fill_null(0).to_numpy()
-    entries = pl.DataFrame({"visit": day_keys(subjects[rows], days[rows]), "code": found[is_input], "row": rows})
-    entries = entries.unique(["visit", "code"]).sort("visit", "code")
-    rows = entries["row"].to_numpy()
+    order = np.argsort(day_keys(subjects[rows], days[rows]), kind="stable")
+    rows = rows[order]
     table = pd.DataFrame(codes, columns=SourceCode._fields, dtype=object)
-    return Histories.from_entries(table, subjects[rows], days[rows], entries["code"].to_numpy())
+    histories = Histories.from_entries(table, subjects[rows], days[rows], found[is_input][order])
+    # A code counts once a visit.
+    histories.visits.sum_duplicates()
+    histories.visits.data[:] = 1
+    return histories
 
 
 def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, vocabulary: Vocabulary) -> Rows:

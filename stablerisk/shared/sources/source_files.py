@@ -112,6 +112,12 @@ def _layouts_for(name: str, path: UPath, source: Source, layouts: tuple[Layout, 
     return named if source.format == "table" else named[:1]
 
 
+def _why_not_read(path: UPath, source: Source) -> str:
+    if is_readable(path):
+        return f"not a table that the {source.format} reader uses"
+    return "a truncated or corrupt zip archive" if path.suffix.lower() == ".zip" else "not a CSV, Parquet or SAS file"
+
+
 def _choose(
     source: Source, files: dict[str, UPath], known: dict[str, Any]
 ) -> tuple[dict[Layout, dict[str, _Found]], dict[str, str]]:
@@ -124,10 +130,8 @@ def _choose(
             skipped[name] = "listed in source.ignore"
             continue
         matches = _layouts_for(name, path, source, layouts)
-        if not matches and is_readable(path):
-            skipped[name] = f"not a table that the {source.format} reader uses"
-        elif not matches:
-            skipped[name] = "not a CSV, Parquet or SAS file"
+        if not matches:
+            skipped[name] = _why_not_read(path, source)
         for layout in matches:
             found = _Found(name, path, remembered_digest(path, name, known))
             content = digest(found.digest, year_in_name(layout.name, name), partition_of(name))

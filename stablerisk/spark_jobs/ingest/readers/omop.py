@@ -111,7 +111,8 @@ def _system_shown_by(text: str, kind: str, standard: Concept | None) -> str | No
         for system, spelling in _PROCEDURE_SPELLINGS.items():
             if spelling.fullmatch(text) and icd.exists(system, code):
                 return system
-    is_unclear = kind != "diagnosis" and (_HCPCS.fullmatch(text) or (text.isdigit() and kind != "other"))
+    may_be_another_code = text.isdigit() and (kind != "other" or icd.exists("icd9proc", code))
+    is_unclear = kind != "diagnosis" and (may_be_another_code or _HCPCS.fullmatch(text))
     if is_unclear or not _ICD_SPELLING.fullmatch(text.upper()):
         return None
     return ANY_ICD if icd.exists("icd9cm", code) or icd.exists("icd10cm", code) else None

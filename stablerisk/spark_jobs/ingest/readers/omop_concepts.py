@@ -74,8 +74,8 @@ class Concept(NamedTuple):
 
 
 def concept_table(cells: Cells) -> pl.DataFrame:
-    ids = cells.id("concept_id").cast(pl.Int64, strict=False)
-    cells.reject(ids.is_null(), "CONCEPT_ID is not a number")
+    ids = cells.id("concept_id")
+    cells.reject(ids.is_null(), "CONCEPT_ID is empty")
     require_text(cells, "concept_code")
     vocabulary = cells.text("vocabulary_id").series(pl.Categorical)
     return pl.DataFrame({"id": ids, "vocabulary": vocabulary, "code": cells.raw_text("concept_code").str.strip_chars()})
@@ -86,7 +86,7 @@ def concepts(cells: Cells, column: str, table: pl.DataFrame | None) -> Distinct[
     ids = cells.word(column).map(lambda concept: None if concept == "0" else concept)
     known = {}
     if table is not None and len(table):
-        wanted = pl.Series(ids.values, dtype=pl.String).cast(pl.Int64, strict=False).drop_nulls()
-        rows = table.filter(pl.col("id").is_in(wanted.implode())).cast({"id": pl.String}).rows()
+        wanted = pl.Series(ids.values, dtype=pl.String).drop_nulls()
+        rows = table.filter(pl.col("id").is_in(wanted.implode())).rows()
         known = {row[0]: Concept(*row) for row in rows}
     return ids.map(lambda concept: known.get(concept, Concept(concept)) if concept else None)
