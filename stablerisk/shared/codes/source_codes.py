@@ -62,7 +62,6 @@ class SourceCode(NamedTuple):
     value: str = ""
 
 
-NATIVE = list(SourceCode._fields)
 ENCOUNTER = SourceCode("encounter")
 
 
