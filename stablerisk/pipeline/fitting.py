@@ -8,7 +8,6 @@ from upath import UPath
 from stablerisk.pipeline import cohort_checks
 from stablerisk.pipeline.search_space import search_space
 from stablerisk.pipeline.stages import Output, Pipeline
-from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.stages.drift import CrosswalkResult
@@ -36,6 +35,9 @@ def _crosswalk(pipeline: Pipeline, change: date, until: date) -> CrosswalkResult
     """The user's own table if the study names one, else the one learned from events up to `until`."""
     study = pipeline.study
     if study.train.crosswalk:
+        # It needs pandas, which `cohort` otherwise does without.
+        from stablerisk.shared.codes.crosswalk import Crosswalk
+
         table = Crosswalk.from_csv(UPath(study.train.crosswalk), change, study.features.code_length)
         return CrosswalkResult(date=change, moves=table.moves)
     return pipeline.crosswalk(change, until)

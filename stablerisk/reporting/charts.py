@@ -68,7 +68,7 @@ def outcome_rates(figure: Figure, rates: list[OutcomeRate]) -> None:
     shown = [each for each in rates if each.rate and not is_small(each.events, each.events / each.rate - each.events)]
     axes = figure.subplots()
     axes.plot(np.array([each.date for each in shown], "datetime64[D]"), [100 * each.rate for each in shown], "o-")
-    axes.set(ylabel="With the outcome, %", ylim=(0, None))
+    axes.set(ylabel="With the outcome, %", ylim=(0, 115 * max((each.rate for each in shown), default=0.01)))
 
 
 @chart(height=2.6)
@@ -117,8 +117,9 @@ def calibration(figure: Figure, tests: dict[str, TestDetails]) -> None:
         title="Decision curve",
         ylim=(-0.15 * top - 1e-6, 1.1 * top + 1e-6),
     )
-    left.legend()
-    right.legend()
+    for axes in (left, right):
+        axes.locator_params(axis="x", nbins=5)
+        axes.legend()
 
 
 @chart(height=3.2)

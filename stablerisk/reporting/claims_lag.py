@@ -13,7 +13,7 @@ class Lag:
     complete_until: date
 
 
-def lag_used(pipeline: Pipeline) -> Lag:
+def lag_used(pipeline: Pipeline, as_of: date | None = None) -> Lag:
     shown_by = pipeline.ingest.result.lag_shown_by
     if pipeline.study.retrain.claims_lag_days is not None:
         why = "set by retrain.claims_lag_days"
@@ -21,4 +21,4 @@ def lag_used(pipeline: Pipeline) -> Lag:
         why = f"estimated from {shown_by}"
     else:
         why = "the data shows no late claims"
-    return Lag(pipeline.span.lag_days, why, pipeline.span.complete_until())
+    return Lag(pipeline.span.lag_days, why, pipeline.span.complete_until(as_of))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING
 
 from upath import UPath
@@ -15,7 +16,7 @@ from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting.claims_lag import lag_used
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
-from stablerisk.shared.stages.training import ContestResult, ExplainResult, TrainResult
+from stablerisk.shared.stages.training import ContestRequest, ContestResult, ExplainResult, TrainResult
 from stablerisk.shared.storage.files import write_bytes
 from stablerisk.shared.storage.workspace import stage_key
 from stablerisk.shared.study.model import Tune
@@ -36,11 +37,11 @@ class Exhibit:
     pictures: tuple[str, ...] = ()
 
 
-def _render(pipeline: Pipeline, template: str, **values: object) -> bytes:
+def _render(pipeline: Pipeline, template: str, as_of: date | None, **values: object) -> bytes:
     from stablerisk.reporting.rendering import render
 
     return render(
-        template, study=pipeline.study, data=pipeline.ingest.result, lag=lag_used(pipeline), **values
+        template, study=pipeline.study, data=pipeline.ingest.result, lag=lag_used(pipeline, as_of), **values
     ).encode()
 
 
@@ -59,7 +60,7 @@ def _publish(
 
     for name, table in tables.items():
         write_bytes(page.with_name(f"{name}.csv"), to_csv(table.assign(data="simulated") if data.simulated else table))
-    write_bytes(page, _render(pipeline, template, charts=charts, **values))
+    write_bytes(page, _render(pipeline, template, None, charts=charts, **values))
     return page
 
 
@@ -73,6 +74,7 @@ def card(
     return _render(
         pipeline,
         "card.html",
+        fitted.request.as_of if isinstance(fitted.request, ContestRequest) else None,
         title=title,
         cohort=cohort,
         fitted=fitted,

@@ -76,5 +76,8 @@ def can_show(metrics: Metrics) -> bool:
 def can_show_at_threshold(metrics: Metrics) -> bool:
     """Precision, recall and the number of cases give away the cases found, those missed, and the false alarms."""
     found = metrics.recall.value * metrics.positives
-    false_alarms = found / metrics.precision.value - found if metrics.precision.value else 0
-    return can_show(metrics) and not is_small(round(found), round(metrics.positives - found), round(false_alarms))
+    missed = metrics.positives - found
+    false_alarms = (1 - metrics.accuracy.value) * metrics.rows - missed
+    if metrics.precision.value:
+        false_alarms = found / metrics.precision.value - found
+    return can_show(metrics) and not is_small(round(found), round(missed), round(false_alarms))

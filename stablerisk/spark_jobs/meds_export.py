@@ -58,14 +58,15 @@ def _described(kind: str, system: str, code: str) -> tuple[str, str | None, list
 
 
 def _write(rows: pl.DataFrame, path: UPath) -> None:
-    """MEDS asks for Arrow's plain types."""
+    """MEDS asks for Arrow's plain types, but in `text_value`."""
     plain = {pa.large_string(): pa.string(), pa.large_list(pa.large_string()): pa.list_(pa.string())}
     table = rows.to_arrow()
+    fields = [
+        each if each.name == "text_value" else each.with_type(plain.get(each.type, each.type)) for each in table.schema
+    ]
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        pq.write_table(
-            table.cast(pa.schema((each.name, plain.get(each.type, each.type)) for each in table.schema)), file
-        )
+        pq.write_table(table.cast(pa.schema(fields)), file)
 
 
 def _facts(bucket: Bucket) -> list[pl.DataFrame]:

@@ -7,16 +7,16 @@ import pandas as pd
 
 from tests.studies import make_study
 
-START = pd.Timestamp("2012-01-01")
-END = pd.Timestamp("2014-12-31")
 QUARTERLY = {"kind": "landmark", "dates": ["2013-01-01"], "every_months": 3, "horizon_days": 180}
 
 
-def write_clinic(folder, seed=0, patients=3000, hazard_ratio=20):
-    """MarketScan files, one of claims for each year. Diabetes multiplies the hazard of heart failure."""
+def write_clinic(folder, seed=0, patients=3000, hazard_ratio=20, first_year=2012):
+    """MarketScan files, one of claims for each of three years. Diabetes multiplies the hazard of heart failure."""
     rng = np.random.default_rng(seed)
     ids = 731_000_000 + 13 * np.arange(patients)
-    days = (END - START).days + 1
+    start = pd.Timestamp(first_year, 1, 1)
+    end = pd.Timestamp(first_year + 2, 12, 31)
+    days = (end - start).days + 1
     diabetic = rng.random(patients) < 0.3
     onset = rng.exponential(1100 * np.where(diabetic, 1, hazard_ratio)).astype(int)
     claims = pd.concat(
@@ -27,12 +27,12 @@ def write_clinic(folder, seed=0, patients=3000, hazard_ratio=20):
             (ids[onset < days], onset[onset < days], "4280"),
         )
     )
-    claims["SVCDATE"] = START + pd.to_timedelta(claims.pop("day"), "D")
+    claims["SVCDATE"] = start + pd.to_timedelta(claims.pop("day"), "D")
     Path(folder).mkdir(parents=True)
     for year, rows in claims.groupby(claims.SVCDATE.dt.year):
         rows.to_csv(Path(folder) / f"outpatient_{year}.csv", index=False)
     people = {"ENROLID": ids, "DOBYR": rng.integers(1940, 1975, patients), "SEX": rng.integers(1, 3, patients)}
-    pd.DataFrame(people | {"DTSTART": START, "DTEND": END}).to_csv(Path(folder) / "enrolment.csv", index=False)
+    pd.DataFrame(people | {"DTSTART": start, "DTEND": end}).to_csv(Path(folder) / "enrolment.csv", index=False)
     return Path(folder)
 
 

@@ -1,11 +1,14 @@
 """The installed command, with its own embedded engines."""
 
+import ast
+import inspect
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +27,23 @@ def test_help_imports_no_engine():
     imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
     assert "retrain" in done.stdout and "typer" in imported
     assert not imported & {"pyspark", "ray", "torch", "pandas"}
+
+
+def test_the_commands_import_no_library_that_only_pages_and_fits_need():
+    program = "import sys, stablerisk.api, stablerisk.cli.terminal; print(*sys.modules)"
+    imported = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not set(imported) & {"matplotlib", "jinja2", "scipy", "pandas", "torch", "ray", "pyspark"}
+
+
+def test_a_type_checker_sees_every_name_that_a_program_does():
+    tree = ast.parse(Path(stablerisk.__file__).read_text())
+    (for_editors,) = [node.body for node in tree.body if isinstance(node, ast.If)]
+    homes = {name.name: node.module for node in for_editors for name in node.names}
+    assert sorted(homes) == sorted(stablerisk.__all__)
+    assert all(callable(getattr(import_module(home), name)) for name, home in homes.items())
+    assert list(inspect.signature(stablerisk.run).parameters) == ["study", "workspace"]
 
 
 def test_a_fault_in_the_study_is_exit_status_2_with_no_traceback(tmp_path):

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import stablerisk
 from stablerisk import recipes
 from stablerisk.cli.commands import app
+from tests.commands.clinic import write_clinic
 from tests.studies import make_study
 
 ROOT = Path(__file__).parents[2]
@@ -23,8 +24,15 @@ def blocks(language):
     return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
-def test_every_study_in_the_docs_examples_and_recipes_is_valid():
-    studies = [make_study("claims", yaml.safe_load(block)) for block in blocks("yaml")]
+def over_the_base(sections):
+    """A block may give only some keys of `cohort`."""
+    return {f"cohort.{key}": value for key, value in sections.pop("cohort", {}).items()} | sections
+
+
+def test_every_study_in_the_docs_examples_and_recipes_is_valid(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("chronic_conditions.csv").write_text("condition,icd10\nDiabetes,E11\n")
+    studies = [make_study("claims", over_the_base(yaml.safe_load(block))) for block in blocks("yaml")]
     studies += [stablerisk.load_study(path) for path in ROOT.glob("examples/*.yaml")]
     studies += [recipes.base_study(paper, "claims", True, ()) for paper in recipes.RECIPES]
     assert len(studies) >= 10
@@ -46,20 +54,19 @@ def test_the_docs_commands_for_the_papers_parse():
         )
 
 
-def test_the_docs_other_commands_run_in_order(claims, tmp_path, monkeypatch):
+def test_the_docs_other_commands_run_in_order(engines, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "path/to").mkdir(parents=True)
-    (tmp_path / "path/to/files").symlink_to(claims.folder)
-    (tmp_path / "workspace").symlink_to(Path(stablerisk.ingest(claims.study(), claims.workspace)["events"]).parents[2])
-    small = ["train={epochs: 1, hidden: 8, baselines: false}", "features.max_visits=5", "evaluate.bootstrap=20"]
-    small = [f"--set={each}" for each in (*small, "cohort.design.every_months=24")]
+    write_clinic("path/to/files", first_year=2014)
+    small = ["train={hidden: 8, learning_rate: 0.03, epochs: 3, baselines: false}", "evaluate.bootstrap=20"]
+    design = "cohort.design={kind: landmark, dates: [2015-01-01], every_months: 6, horizon_days: 180}"
+    small = [f"--set={each}" for each in (*small, design)]
     said = {}
     for name, *arguments in commands():
         if name != "reproduce":
             done = CliRunner().invoke(app, [name, *([] if name == "init" else small), *arguments])
             said[name] = done.stdout if done.exit_code == 0 else repr(done.exception)
             assert done.exit_code == 0 or name == "rollback", said[name]
-    assert "auto chose" in said["run"] and "no post-shift rows" not in said["run"] and "report.html" in said["run"]
+    assert "test_post" in said["run"] and "report.html" in said["run"]
     assert "Promoted" in said["retrain"] and "Scored" in said["score"] and "no earlier model" in said["rollback"]
 
 

@@ -119,8 +119,9 @@ def test_a_card_says_which_rows_were_left_out(root, monkeypatch):
     assert "boosting model took a sample" in card and "with sex F were fitted on" in card
 
 
-def test_the_summary_of_a_source_with_an_empty_month(engines, tmp_path):
-    claims = pd.read_csv(write_clinic(tmp_path / "claims", patients=500) / "outpatient_2013.csv")
+@pytest.mark.parametrize("patients", [40, 600])
+def test_the_summary_of_a_source_with_an_empty_month(engines, tmp_path, patients):
+    claims = pd.read_csv(write_clinic(tmp_path / "claims", patients=patients) / "outpatient_2013.csv")
     claims[~claims.SVCDATE.str.startswith("2013-06")].to_csv(tmp_path / "claims/outpatient_2013.csv", index=False)
     said = terminal.describe("ingest", stablerisk.ingest(clinic_study(tmp_path / "claims"), tmp_path))
     assert re.search("2012-01 [▁-█]{17} [▁-█]{18} 2014-12", said)

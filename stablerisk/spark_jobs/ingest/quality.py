@@ -28,6 +28,15 @@ def _missing_months(table: str, days: pl.DataFrame) -> list[str]:
     return [f"{table} has few or no rows in {len(quiet)} months, first in {quiet[0]:%Y-%m}. Is a file missing?"]
 
 
+def _empty_months(days: pl.DataFrame) -> list[str]:
+    """For a source too small to have a usual volume: months with no row at all, where most have some."""
+    counts = rows_by_month(days)
+    empty = [month for month in pl.date_range(min(counts), max(counts), "1mo", eager=True) if month not in counts]
+    if not 0 < len(empty) < len(counts):
+        return []
+    return [f"The source has no rows in {len(empty)} months, first in {empty[0]:%Y-%m}. Is a file missing?"]
+
+
 def _icd9_by_rule(codes: pl.DataFrame) -> dict[str, int]:
     found: Counter[str] = Counter()
     for code, events in codes.filter(kind="diagnosis", system="icd9cm").select("code", "events").iter_rows():
@@ -63,6 +72,7 @@ def summarise(
         FileCount(name=each.name, table=each.table, rows=each.rows, rejected=each.rejected, read_now=key in read_now)
         for key, each in tallies.items()
     ]
+    gaps = [note for table, rows in by_table.items() for note in _missing_months(table, rows)]
     return Quality(
         rows_read=rows,
         rows_stored=rows - rejected.total(),
@@ -85,7 +95,7 @@ def summarise(
             table: {f"{month:%Y-%m}": count for month, count in rows_by_month(rows).items()}
             for table, rows in by_table.items()
         },
-        warnings=[note for table, rows in by_table.items() for note in _missing_months(table, rows)],
+        warnings=gaps if is_regular(days) else gaps or _empty_months(days),
         has_enrolment=len(counts.enrolment_changes.table) > 0,
         has_deaths=counts.deaths > 0,
         has_amounts=counts.claims_with_amounts > 0,
