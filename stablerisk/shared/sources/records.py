@@ -56,8 +56,8 @@ PEOPLE = pl.Schema(
     }
 )
 # A row may give a start or an end alone, to be paired with the subject's next end.
-ENROLMENT = pl.Schema({"subject_id": pl.String(), "start": pl.Date(), "end": pl.Date})
-REJECTS = pl.Schema({"file": pl.String(), "reason": pl.String(), "row": pl.String})
+ENROLMENT = pl.Schema({"subject_id": pl.String(), "start": pl.Date(), "end": pl.Date()})
+REJECTS = pl.Schema({"file": pl.String(), "reason": pl.String(), "row": pl.String()})
 
 
 @dataclass(frozen=True)
