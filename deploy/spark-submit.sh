@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a stablerisk command under spark-submit, from the wheel, writing through delta-spark.
+# Runs a stablerisk command under spark-submit, from the wheel.
 #   spark-submit.sh WHEEL [spark-submit options] -- cohort STUDY --workspace DIR
 # The wheel's dependencies must be installed where the driver and executors run.
 set -euo pipefail
@@ -17,8 +17,4 @@ code=$(mktemp -d)
 trap 'rm -rf "$code"' EXIT
 cp "$wheel" "$code/stablerisk.zip"
 
-spark-submit --py-files "$code/stablerisk.zip" \
-  --conf spark.jars.packages=io.delta:delta-spark_4.2_2.13:4.4.1,org.apache.hadoop:hadoop-aws:3.5.0 \
-  --conf spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension \
-  --conf spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog \
-  "${options[@]}" "$(dirname "$0")/entry.py" "$@"
+spark-submit --py-files "$code/stablerisk.zip" "${options[@]}" "$(dirname "$0")/entry.py" "$@"

@@ -1,4 +1,4 @@
-# A monthly tick. The study's `spark.master` and `ray.address` send its stages to the clusters.
+# Monthly retraining. The study's `spark.master` and `ray.address` send its stages to the clusters.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -14,9 +14,9 @@ spec:
           restartPolicy: Never
           containers:
             - name: retrain
-              image: stablerisk:0.2.0
+              image: stablerisk:0.3.0
               command: [sh, -c]
-              # The same as-of date on a retry, so that a tick that was done is not done again.
+              # The same as-of date on a retry, so that a run that was done is not done again.
               args: ['stablerisk retrain /study/study.yaml --as-of "$(date +%Y-%m-01)" --workspace "$WORKSPACE"']
               env:
                 - {name: WORKSPACE, value: "s3://your-bucket/workspace"}

@@ -15,7 +15,7 @@ spec:
         spec: &pod
           containers:
             - name: ray
-              image: stablerisk:0.2.0
+              image: stablerisk:0.3.0
               envFrom:
                 - secretRef: {name: stablerisk-credentials}
               resources:

@@ -6,16 +6,10 @@ metadata:
 spec:
   type: Python
   mode: cluster
-  image: stablerisk:0.2.0
+  image: stablerisk:0.3.0
   sparkVersion: 4.2.0
   mainApplicationFile: local:///opt/stablerisk/entry.py
   arguments: [cohort, /study/study.yaml, --workspace, "s3://your-bucket/workspace"]
-  deps:
-    packages: ["io.delta:delta-spark_4.2_2.13:4.4.1", "org.apache.hadoop:hadoop-aws:3.5.0"]
-  sparkConf:
-    spark.jars.ivy: /tmp/ivy
-    spark.sql.extensions: io.delta.sql.DeltaSparkSessionExtension
-    spark.sql.catalog.spark_catalog: org.apache.spark.sql.delta.catalog.DeltaCatalog
   volumes:
     - name: study
       configMap: {name: stablerisk-study}
@@ -30,6 +24,8 @@ spec:
   executor:
     instances: 4
     cores: 4
-    memory: 8g
+    # The work is done in Python, outside Java's heap.
+    memory: 2g
+    memoryOverhead: 8g
     envFrom:
       - secretRef: {name: stablerisk-credentials}

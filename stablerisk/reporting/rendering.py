@@ -5,13 +5,13 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from stablerisk import __version__
 from stablerisk.reporting import small_counts
 from stablerisk.reporting.small_counts import Counts
 from stablerisk.reporting.tables import attrition_table, rule_table
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.evaluation import Estimate
 from stablerisk.shared.study.sentences import describe
+from stablerisk.shared.version import __version__
 
 
 def number(value: object, digits: int = 3, sign: str = "") -> str:

@@ -69,7 +69,7 @@ def _running_total(answers: Iterable[Any]) -> Any:
     return total(held)
 
 
-def _task(function: Callable[..., Iterable[Any]]) -> Callable[..., Iterator[Any]]:
+def as_task(function: Callable[..., Iterable[Any]]) -> Callable[..., Iterator[Any]]:
     """Executors get the driver's storage credentials with the task, and so not through Spark's settings or logs."""
     credentials = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
     files = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
@@ -123,7 +123,7 @@ class Shuffle:
             in_order = sorted((parcel[1] for parcel in parcels), key=lambda parcel: parcel[0])
             return function(number, [content for _, content in in_order])
 
-        return self._sent.mapPartitionsWithIndex(_task(run))
+        return self._sent.mapPartitionsWithIndex(as_task(run))
 
     def gather(self, function: Callable[[int, list[Any]], Answer]) -> Answer:
         """The sum of `function` of each partition's number and parcels."""
@@ -142,7 +142,7 @@ class Cluster:
         return self._context.defaultParallelism
 
     def _each(self, items: Sequence[Item], function: Callable[[Item], Iterable[Any]]) -> "RDD[Any]":
-        return self._context.parallelize(items, max(len(items), 1)).flatMap(_task(function))
+        return self._context.parallelize(items, max(len(items), 1)).flatMap(as_task(function))
 
     def add_up(self, items: Sequence[Item], function: Callable[[Item], Answer]) -> Answer:
         return _collect(self._each(items, lambda item: [function(item)]))  # type: ignore[no-any-return]

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
-from stablerisk import __version__
 from stablerisk.shared.codes import icd
 from stablerisk.shared.hashing import id_hashes
 from stablerisk.shared.jobs import Job
@@ -20,6 +19,7 @@ from stablerisk.shared.stages.export import ExportRequest, ExportResult
 from stablerisk.shared.storage import tables
 from stablerisk.shared.storage.buckets import Bucket, list_buckets, read_codes
 from stablerisk.shared.storage.files import remove, write_json
+from stablerisk.shared.version import __version__
 from stablerisk.spark_jobs.cluster import Cluster, Parcel, packed, unpacked
 
 _SPLITS = {"train": "train", "adapt": "train", "valid": "tuning", "test_pre": "held_out", "test_post": "held_out"}

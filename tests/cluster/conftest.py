@@ -1,8 +1,6 @@
 """One small source, and its uninterrupted embedded run, which every other way of running must repeat."""
 
-import os
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -17,7 +15,7 @@ STUDY = {
     "shift": {"date": "2015-10-01"},
     "features.max_visits": 10,
     # With one batch of all the rows and no dropout, any number of workers takes the same steps.
-    "train": {"backbone": "gru", "method": "reweight", "hidden": 8, "batch_size": 10_000, "dropout": 0}
+    "train": {"backbone": "gru", "method": "reweight", "hidden": 8, "batch_size": 20_000, "dropout": 0}
     | {"baselines": False, "patience": 8, "epochs": 8},
 }
 
@@ -26,16 +24,10 @@ def frame(table):
     return tables.read_frame(UPath(table)).sort_values(["subject_id", "prediction_date"], ignore_index=True)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _in_brief_java(brief_java):
-    with patch.dict(os.environ, brief_java):
-        yield
-
-
 @pytest.fixture(scope="session")
 def embedded(engines, tmp_path_factory):
     folder = tmp_path_factory.mktemp("embedded")
-    stablerisk.simulate(folder / "simulated", patients=3000, shifts=["population"], format="parquet")
+    stablerisk.simulate(folder / "simulated", patients=12_000, shifts=["population"], format="parquet")
     (folder / "claims").mkdir()
     for table in ("demo", "enroll", "outpat"):
         rows = pd.concat(map(pd.read_parquet, sorted((folder / "simulated").glob(f"{table}*"))))

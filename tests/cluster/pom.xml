@@ -1,4 +1,4 @@
-<!-- The jars that a cluster's Spark needs for Delta and S3. `make test-cluster` copies them into .cache/jars. -->
+<!-- delta-spark, as an independent reader of the workspace's tables. `make test-cluster` copies them into .cache/jars. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>stablerisk</groupId>
@@ -9,11 +9,6 @@
       <groupId>io.delta</groupId>
       <artifactId>delta-spark_4.2_2.13</artifactId>
       <version>4.4.1</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.hadoop</groupId>
-      <artifactId>hadoop-aws</artifactId>
-      <version>3.5.0</version>
     </dependency>
   </dependencies>
 </project>

@@ -17,7 +17,7 @@ from stablerisk.pipeline.engine_commands import ray_environment
 
 CACHE = Path(__file__).parents[2] / ".cache"
 # Short jobs would spend most of their time in the verifier.
-QUICK_JAVA = "-XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 
 # Below the range from which the system hands out ports, in a network that has no other user.

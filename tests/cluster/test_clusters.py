@@ -19,13 +19,11 @@ import s3fs
 from upath import UPath
 
 import stablerisk
-from stablerisk.pipeline.engine_commands import DELTA_VERSION, s3_package
 from stablerisk.serving.service import Overtaken, Service
-from stablerisk.shared.storage import tables
 from stablerisk.shared.storage.files import read_json, write_json
 from stablerisk.shared.storage.workspace import Workspace
-from stablerisk.spark_jobs.delta import read_table
 from tests.cluster import servers
+from tests.studies import read, records
 
 pytestmark = pytest.mark.cluster
 ROOT = Path(__file__).parents[2]
@@ -53,20 +51,17 @@ def cluster(embedded, s3):
         variables |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
         for name, value in (variables | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}).items():
             patch.setenv(name, value)
-        master, workers = servers.start_spark(stack, folder)
+        # The executors have no credentials of their own, and must get the driver's.
+        with pytest.MonkeyPatch.context() as without:
+            without.delenv("AWS_SECRET_ACCESS_KEY")
+            master, workers = servers.start_spark(stack, folder)
         ray_folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray")))
         address, head = servers.start_ray(stack, ray_folder)
 
         storage.put(f"{embedded.folder}/claims/", "bucket/claims/", recursive=True)
         study = embedded.study({"ray.workers": 2}, "s3://bucket/claims")
         (folder / "study.yaml").write_text(json.dumps(study.dump()))
-        jars = f"{Path(sys.modules['pyspark'].__file__).parent}/jars/*:{servers.CACHE}/jars/*"
-        conf = {"spark.jars.packages": "", "spark.driver.extraClassPath": jars, "spark.executor.extraClassPath": jars}
-        conf |= {
-            "spark.ui.enabled": "false",
-            "spark.sql.shuffle.partitions": "2",
-            "spark.databricks.delta.snapshotPartitions": "1",
-        }
+        conf = {"spark.ui.enabled": "false"}
         conf |= {f"spark.{role}.extraJavaOptions": servers.QUICK_JAVA for role in ("driver", "executor")}
         yield SimpleNamespace(**locals())
 
@@ -84,7 +79,7 @@ def submit(cluster, name, *command, kill):
         assert victim is not True, said()
         victim.kill()
         servers.wait_for(lambda: script.status() == psutil.STATUS_ZOMBIE)
-    answers = [line for line in answer.read_text().splitlines() if line.startswith('{"events"')]
+    answers = [line for line in answer.read_text().splitlines() if line.startswith('{"') and '"events"' in line]
     assert answers, said()
     return json.loads(answers[0])
 
@@ -93,7 +88,7 @@ def submit(cluster, name, *command, kill):
 def submitted(cluster, wheel):
     def busy_executor():
         said = "".join(path.read_text() for path in cluster.folder.glob("spark-submit.sh*.log"))
-        started = re.search("storing|subjects and|ingest: done", said)
+        started = re.search("storing|ingest: done", said)
         return started and next(iter(cluster.workers[0].children()), None)
 
     def training_worker():
@@ -116,14 +111,13 @@ def submitted(cluster, wheel):
 
 def test_the_submitted_jobs_give_the_embedded_run_s_results(embedded, submitted):
     cohort, trained = submitted
-    assert (list(cohort["ran"]), list(trained["ran"])) == (["ingest", "tensors", "cohort"], ["train"])
-    assert "Delta-Lake" in next(iter(tables.open_table(UPath(cohort["events"])).history()))["engineInfo"]
+    assert (list(cohort["ran"]), list(trained["ran"])) == (["ingest", "cohort"], ["train"])
     embedded.assert_repeated_by(trained)
 
 
 def test_one_command_drives_both_clusters_from_tables_that_the_embedded_engine_wrote(cluster, embedded, submitted):
     workspace, quick = embedded.folder / "workspace", {"train": {"backbone": "logistic", "method": "none"}}
-    stablerisk.retrain(embedded.study(quick), "2016-03-01", workspace)
+    assert stablerisk.retrain(embedded.study(quick), "2016-03-01", workspace)["action"] == "promoted"
     conf = cluster.conf | {"spark.cores.max": "1"}
     places = {"spark": {"master": cluster.master, "conf": conf}, "ray.address": cluster.address}
     scored = stablerisk.score(embedded.study(quick | places), "2016-07-01", workspace)
@@ -132,18 +126,25 @@ def test_one_command_drives_both_clusters_from_tables_that_the_embedded_engine_w
     assert embedded.frame(scored["predictions"]).subject_id.tolist() == eligible.subject_id.tolist()
 
 
-def test_the_embedded_engine_reads_the_tables_that_delta_spark_wrote(cluster, embedded, submitted, spark, tmp_path):
-    cluster.storage.get(f"{submitted[0]['events']}/", str(tmp_path), recursive=True)
-    ours = stablerisk.ingest(embedded.study(), embedded.folder / "workspace")["events"]
-    theirs, ours = (read_table(spark, UPath(table)) for table in (tmp_path, ours))
-    assert theirs.count() == ours.count() > 0 and theirs.exceptAll(ours).isEmpty()
-
-
-def test_the_embedded_engine_names_the_library_that_it_needs_for_s3(cluster, embedded, tmp_path):
-    with pytest.raises(stablerisk.InputError, match=s3_package()):
-        stablerisk.ingest(cluster.study, tmp_path)
-    for file in ("deploy/spark-submit.sh", "deploy/kubernetes/sparkapplication.yaml"):
-        assert s3_package() in (ROOT / file).read_text() and f"2.13:{DELTA_VERSION}" in (ROOT / file).read_text()
+def test_a_cluster_s_catalog_is_a_source_and_delta_spark_reads_the_workspace_s_tables(cluster, embedded, tmp_path):
+    ours = stablerisk.ingest(embedded.study(), embedded.folder / "workspace")
+    jars = f"{Path(sys.modules['pyspark'].__file__).parent}/jars/*:{servers.CACHE}/jars/*"
+    conf = cluster.conf | {
+        "spark.cores.max": "1",
+        "spark.driver.extraClassPath": jars,
+        "spark.executor.extraClassPath": jars,
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.databricks.delta.snapshotPartitions": "1",
+    }
+    events = {"table": f"delta.`{ours['events']}`", "subject": "subject_id", "date": "date", "code": "code"}
+    source = {"format": "table", "events": [events | {"system_column": "system"}]}
+    theirs = stablerisk.ingest(
+        embedded.study({"source": source, "spark": {"master": cluster.master, "conf": conf}}), tmp_path
+    )
+    columns = ["subject_id", "date", "system", "code"]
+    assert records(read(theirs["events"]), columns) == records(read(ours["events"]), columns) != []
 
 
 def test_on_s3_one_command_at_a_time_holds_the_workspace_and_one_promotion_stands(s3):

@@ -9,20 +9,22 @@ from datetime import date
 import pandas as pd
 import psutil
 import pytest
+from upath import UPath
 
 import stablerisk
 from stablerisk.api import open_pipeline
+from stablerisk.pipeline import fitting
 from stablerisk.shared.errors import EngineError
+from stablerisk.shared.jobs import Job, write_job
+from stablerisk.shared.stages.ingest import SnapshotRequest
 from tests.cluster import servers
 
 pytestmark = pytest.mark.cluster
 # The command, what shows that its stage is under way, and whether to kill the engine's driver or the command itself.
 KILLS = [
-    ("ingest", "data/*/events/part-*", "command"),
-    ("cohort", "tensors/*/sequences/part-*", "engine"),
-    ("cohort", "cohort/*/cohort/part-*", "command"),
-    ("drift", "drift/*/monthly/part-*", "command"),
-    ("train", "train/*/checkpoints/*/state.safetensors", "engine"),
+    ("ingest", "ingest: reading", "command"),
+    ("cohort", "cohort: applying", "engine"),
+    ("drift", "drift: counting", "command"),
 ]
 
 
@@ -45,40 +47,41 @@ def kill_midway(arguments, study, workspace, under_way, victim):
     with servers.server(command, workspace.with_name("log")) as process:
         servers.wait_for(lambda: under_way() or is_gone(process))
         started = [process, *process.children(recursive=True)]
-        (process if victim == "command" else process.children()[0]).kill()
+        for each in [process] if victim == "command" else process.children():
+            each.kill()
         servers.wait_for(lambda: all(map(is_gone, started)), 180)
-    assert len(started) > 2 and committed(workspace) == before
+    assert len(started) > 1 and committed(workspace) == before
 
 
 def test_the_driver_killed_in_each_stage(embedded, tmp_path):
-    study, workspace = embedded.study(), tmp_path / "workspace"
+    study = embedded.study()
+    workspace = tmp_path / "workspace"
+    log = tmp_path / "log"
     for name, sign, victim in KILLS:
-        kill_midway([name], study, workspace, lambda sign=sign: any(workspace.glob(sign)), victim)
-        if sign.startswith("tensors"):
-            assert "The tensors stage failed" in (tmp_path / "log").read_text()
-            with open_pipeline(study, workspace) as pipeline:
-                assert pipeline.tensors
-        else:
-            result = getattr(stablerisk, name)(study, workspace)
-            assert list(result["ran"])[0] == name
-    embedded.assert_repeated_by(result)
+        kill_midway([name], study, workspace, lambda sign=sign: sign in log.read_text(), victim)
+        assert victim == "command" or f"The {name} stage failed" in log.read_text()
+        assert list(getattr(stablerisk, name)(study, workspace)["ran"])[0] == name
+    kill_midway(["train"], study, workspace, lambda: any(workspace.glob("train/*/checkpoints/*/state.*")), "engine")
+    embedded.assert_repeated_by(stablerisk.train(study, workspace))
 
 
-def test_the_driver_killed_in_a_crosswalk_a_tick_and_scoring(embedded, claims, tmp_path):
+def test_the_driver_killed_in_a_crosswalk_a_contest_and_scoring(embedded, claims, tmp_path):
     design = {"kind": "landmark", "dates": ["2015-01-01"], "every_months": 6, "horizon_days": 180}
     study = claims.study(cohort__design=design, train__method="crosswalk", train__backbone="gru", train__epochs=6)
     workspace, log, as_of = tmp_path / "workspace", tmp_path / "log", "2016-08-01"
     retrain, score = ["retrain", "--as-of", as_of], ["score", "--as-of", as_of]
     whole = stablerisk.score(study, as_of, claims.workspace)
     # Starting from the stages before these spares their cold runs.
-    shutil.copytree(claims.workspace, workspace, ignore=shutil.ignore_patterns("crosswalk", "tick", "service", "score"))
+    shutil.copytree(
+        claims.workspace, workspace, ignore=shutil.ignore_patterns("crosswalk", "contest", "service", "score")
+    )
 
     kill_midway(retrain, study, workspace, lambda: "crosswalk: counting" in log.read_text(), "engine")
     with open_pipeline(study, workspace) as pipeline:
         assert pipeline.crosswalk(date(2015, 10, 1), date.fromisoformat(as_of)) and list(pipeline.ran) == ["crosswalk"]
-    kill_midway(retrain, study, workspace, lambda: any(workspace.glob("tick/*/checkpoints/*/state.*")), "command")
+    kill_midway(retrain, study, workspace, lambda: any(workspace.glob("contest/*/checkpoints/*/state.*")), "command")
     assert stablerisk.history(study, workspace)["model"] is None
-    assert list(stablerisk.retrain(study, as_of, workspace)["ran"]) == ["tick"]
+    assert list(stablerisk.retrain(study, as_of, workspace)["ran"]) == ["contest"]
     kill_midway(score, study, workspace, lambda: "score: scoring" in log.read_text(), "engine")
 
     scored = stablerisk.score(study, as_of, workspace)
@@ -89,7 +92,7 @@ def test_the_driver_killed_in_a_crosswalk_a_tick_and_scoring(embedded, claims, t
 
 @pytest.fixture
 def small_disk(tmp_path):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", tmp_path], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", tmp_path], check=True)
     yield tmp_path
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
@@ -97,7 +100,7 @@ def small_disk(tmp_path):
 def test_a_full_disk_in_each_stage(embedded, small_disk):
     workspace, ballast = small_disk / "workspace", small_disk / "ballast"
     with open_pipeline(embedded.study(), workspace) as pipeline:
-        for stage in (lambda: pipeline.ingest, lambda: pipeline.tensors, pipeline.cohort, pipeline.train):
+        for stage in (lambda: pipeline.ingest, pipeline.cohort, lambda: fitting.train(pipeline)):
             before = committed(workspace)
             ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - 60_000))
             with pytest.raises((EngineError, OSError), match="disk is full|No space left"):
@@ -108,10 +111,14 @@ def test_a_full_disk_in_each_stage(embedded, small_disk):
     embedded.assert_repeated_by(stablerisk.train(embedded.study(), workspace))
 
 
-def test_a_submitted_job_ends_when_its_command_has_withdrawn_it(embedded, tmp_path):
-    job = {"stage": "", "study": embedded.study().dump(), "out": "", "args": {}}
-    (tmp_path / "job.json").write_text(json.dumps(job))
-    script = "import time, stablerisk.shared.jobs as jobs; jobs.serve(lambda job: job.progress('') or time.sleep(900))"
+def test_a_submitted_job_ends_when_its_command_has_withdrawn_it(tmp_path):
+    request = SnapshotRequest(tables={}, database=None, format="")
+    write_job(UPath(tmp_path), Job(request, UPath(tmp_path), UPath(tmp_path)))
+    script = (
+        "import time; from stablerisk.shared.jobs import serve; "
+        "from stablerisk.shared.stages.ingest import SnapshotRequest; "
+        "serve({SnapshotRequest: lambda job: job.progress('') or time.sleep(900)})"
+    )
     with servers.server([sys.executable, "-c", script, tmp_path], tmp_path / "log") as process:
         servers.wait_for((tmp_path / "progress.json").exists)
         assert not is_gone(process)

@@ -3,7 +3,6 @@
 import ast
 import inspect
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -59,7 +58,7 @@ def test_a_fault_in_the_study_is_exit_status_2_with_no_traceback(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_an_embedded_run_on_two_workers_stays_on_loopback_and_leaves_nothing_running(claims, brief_java, tmp_path):
+def test_an_embedded_run_on_two_workers_stays_on_loopback_and_leaves_nothing_running(claims, tmp_path):
     study = claims.study(train__backbone="gru", train__method="reweight", cohort__min_visits=4)
     one_worker = stablerisk.train(study, claims.workspace)
     # With its cohort undone, the command has to start Spark as well as Ray.
@@ -85,7 +84,6 @@ def test_an_embedded_run_on_two_workers_stays_on_loopback_and_leaves_nothing_run
         text=True,
         timeout=900,
         cwd=tmp_path,
-        env=os.environ | brief_java,
     )
     assert done.returncode == 0, done.stderr
     two_workers = json.loads(done.stdout)

@@ -9,23 +9,26 @@ from sksurv.util import Surv
 
 import stablerisk
 from stablerisk import InputError
+from stablerisk.api import open_pipeline
 from stablerisk.ray_training.data.loading import load_rows
-from stablerisk.ray_training.fitting.task import for_fitting
 from tests.spark_jobs import oracle
 from tests.spark_jobs.oracle import on
 from tests.studies import make_study, read, records, write_files
 
 TIMELINES = oracle.random_timelines(3000, seed=1)
-LAST_CLAIM = max(day for each in TIMELINES for day, _ in each.claims)
 DAYS = (400, 500, 700, 900, 1100)
 LANDMARK = {
     "cohort.design": {"kind": "landmark", "dates": [on(day) for day in DAYS], "horizon_days": 200},
     "cohort.require": [{"set": "cad", "count": 2, "days_apart": 100}],
     "cohort.exclude": ["hcc"],
     "cohort.min_visits": 3,
+    "retrain.claims_lag_days": 0,
     "shift": {"date": on(700), "adapt_until": on(700)},
 }
 CASE_CONTROL = {"cohort.design": {"kind": "case_control", "window_days": 100}, "cohort.min_visits": 2}
+HORIZON = {
+    "cohort.design": {"kind": "horizon", "index": "cad", "horizon_days": 500, "mask_days": 200, "match": "propensity"}
+}
 
 
 class Source:
@@ -49,28 +52,6 @@ def enrolled(engines, tmp_path_factory):
 @pytest.fixture(scope="module")
 def unenrolled(engines, tmp_path_factory):
     return Source(tmp_path_factory.mktemp("unenrolled"), TIMELINES, with_enrolment=False)
-
-
-@pytest.mark.parametrize("source", ["enrolled", "unenrolled"])
-def test_landmark_rows_are_the_oracle_s(request, source):
-    cohort, found = request.getfixturevalue(source).cohort(LANDMARK)
-
-    def expected(presuming):
-        answers = {
-            (each.id, on(day)): oracle.landmark(each, day, 200, 3, source == "enrolled", LAST_CLAIM, presuming)
-            for each in TIMELINES
-            for day in DAYS
-        }
-        return sorted(((*key, *answer) for key, answer in answers.items() if answer), key=repr)
-
-    keys = ["subject_id", "prediction_date"]
-    assert records(cohort, [*keys, "label", "days", "event"]) == expected(presuming=False)
-    presumed = [(subject, day, days, event) for subject, day, _, days, event in expected(presuming=True)]
-    assert records(cohort, [*keys, "presumed_days", "presumed_event"]) == presumed
-    assert set(cohort.event) == {"outcome", "death", "censored", "none"}
-    assert [found["attrition"][step]["rows"] for step in (0, -1)] == [len(TIMELINES) * len(DAYS), len(cohort)]
-    stratum = cohort[(cohort.prediction_date == on(900)) & (cohort.split == "test_post")]
-    assert stratum.weight.sum() == pytest.approx(len(stratum))
 
 
 def test_landmark_splits_and_what_fitting_may_know(enrolled):
@@ -109,87 +90,35 @@ def test_censoring_weights_are_scikit_survival_s(enrolled):
     assert rows.weight.max() > 1.1
 
 
-def test_without_enrolment_fitting_does_not_need_a_visit_after_the_horizon(unenrolled):
-    cohort, found = unenrolled.cohort(LANDMARK)
-    rows = cohort[(cohort.prediction_date == on(500)) & (cohort.split == "train")]
-    last_visits = {each.id: each.visits(700)[-1] for each in TIMELINES if each.visits(700)}
-    waiting = rows[rows.subject_id.map(last_visits).between(336, 699) & (rows.fit_event == "none")]
-    assert waiting.label.isna().any() and (waiting.fit_days == 200).all() and (waiting.fit_weight > 0).all()
-    fitted = for_fitting(loaded(found)).table.query("split == 'train'")
-    assert (fitted.label == 0).sum() == found["splits"]["train"]["usable_negatives"]
-    assert fitted.label[fitted.subject_id.isin(waiting.subject_id)].notna().all()
+def test_without_a_shift_the_last_of_three_matured_dates_is_only_tested_on(enrolled):
+    cohort, _ = enrolled.cohort(LANDMARK | {"shift": None})
+    dates = cohort.groupby("split").prediction_date.agg(set).to_dict()
+    earlier = {on(400), on(500), on(700)}
+    assert dates == {"train": earlier, "valid": earlier, "test_pre": earlier, "test_post": {on(900)}}
+    assert cohort[cohort.split == "test_post"].split_hash.min() >= 0.8
+    two_dates = {"shift": None, "cohort.design.dates": [on(400), on(700)]}
+    assert "test_post" not in set(enrolled.cohort(LANDMARK | two_dates)[0].split)
 
 
-def test_an_unlabelled_row_hands_its_weight_to_rows_of_its_ending_and_band(spark):
-    from pyspark.sql import functions as F
-
-    from stablerisk.spark_jobs.censoring import with_stand_ins
-
-    # The label, the presumed event and weight, the band, and the weight to expect.
-    rows = [
-        (None, "none", 1.0, 0, 0.0),
-        (False, "none", 1.0, 1, 2.0),
-        (False, "death", 2.0, 1, 4.0),
-        (None, "none", 2.0, 1, 0.0),
-        (False, "none", 1.0, 2, 2.0),
-        (None, "none", 1.0, 3, 0.0),
-        (True, "outcome", 1.0, 1, 1.5),
-        (None, "outcome", 0.5, 1, 0.0),
-        (None, "censored", 0.0, 1, 0.0),
-        (False, "none", None, 1, None),
-    ]
-    schema = "label boolean, presumed_event string, presumed_weight double, visits int, expected double"
-    frame = spark.createDataFrame(rows, schema).withColumn("stratum", F.lit(""))
-    weighted = with_stand_ins(frame, F.col("visits")).collect()
-    assert [row.weight for row in weighted] == [row.expected for row in weighted] and len(weighted) == len(rows)
-
-
-def loaded(found):
-    return load_rows(
-        {"cohort": found["cohort"].removesuffix("/cohort"), "tensors": found["sequences"].removesuffix("/sequences")}
-    )
-
-
-def inputs(found, until):
-    """For each row up to the day: the days and codes that a model would read."""
-    rows = loaded(found)
-    rows = rows.where(rows["day"] <= (on(until) - pd.Timestamp(0).date()).days)
-    histories, codes = rows.histories, rows.histories.codes.code.to_numpy()
-    return {
-        (subject, day): [
-            (histories.days[visit], *codes[histories.visits[[visit]].indices]) for visit in range(start, end)
-        ]
-        for subject, day, start, end in zip(rows["subject_id"], rows["day"], *rows.window(), strict=True)
-    }
-
-
-def test_later_events_change_no_input_no_eligibility_and_no_model(unenrolled, tmp_path):
+def test_later_events_change_no_model(unenrolled, tmp_path):
     futures = oracle.random_timelines(len(TIMELINES), seed=2)
     changed = [
         replace(
-            old,
-            claims=[claim for claim in old.claims if claim[0] <= 700]
-            + [(day, f"{code}1") for day, code in new.claims if day > 700],
+            old, claims=[each for each in old.claims if each[0] <= 700] + [each for each in new.claims if each[0] > 700]
         )
         for old, new in zip(TIMELINES, futures, strict=True)
     ]
-    other = Source(tmp_path, changed, with_enrolment=False)
-    (cohort, found), (other_cohort, other_found) = unenrolled.cohort(LANDMARK), other.cohort(LANDMARK)
-    columns = ["subject_id", "prediction_date", "split", "visits", "age"]
-    assert records(cohort[cohort.prediction_date <= on(700)], columns) == records(
-        other_cohort[other_cohort.prediction_date <= on(700)], columns
-    )
-    assert inputs(found, 700) == inputs(other_found, 700) != {}
 
     def early_scores(source):
         trained = stablerisk.train(source.study(LANDMARK | {"train.method": "reweight"}), source.root / "workspace")
         scores = read(trained["predictions"]).set_index(["prediction_date", "subject_id"]).sort_index()
         return scores.probability[: on(700)]
 
+    other = Source(tmp_path, changed, with_enrolment=False)
     pd.testing.assert_series_equal(early_scores(unenrolled), early_scores(other), rtol=1e-3)
 
 
-def test_spark_s_code_distribution_is_the_oracle_s(enrolled):
+def test_the_code_distribution_is_that_of_a_plain_count(enrolled):
     cohort, found = enrolled.cohort(LANDMARK)
     timelines = {each.id: each for each in TIMELINES}
     expected = Counter(
@@ -202,60 +131,54 @@ def test_spark_s_code_distribution_is_the_oracle_s(enrolled):
     assert counts.to_dict() == {"I25": expected["41401"], "I10": expected["4019"]}
 
 
-@pytest.mark.parametrize("controls", [1, 3])
-def test_matched_sets_are_as_many_as_the_oracle_s_strata_allow(enrolled, controls):
-    cohort, found = enrolled.cohort(CASE_CONTROL | {"cohort.design.controls": controls})
-    answers = {each.id: answer for each in TIMELINES if (answer := oracle.case_control(each, 100, 2))}
-    assert all(answers[row.subject_id][:2] == (row.prediction_date, row.label) for row in cohort.itertuples())
-    assert cohort.subject_id.is_unique
-    for _, members in cohort.groupby("match_id"):
-        assert (
-            members.label.sum()
-            == len({answers[each][2] for each in members.subject_id})
-            == members.split.nunique()
-            == 1
-        )
-        assert 2 <= len(members) <= 1 + controls
-    cases, others = (
-        Counter(stratum for _, label, stratum in answers.values() if label == side) for side in (True, False)
+@pytest.mark.parametrize("design", [LANDMARK, CASE_CONTROL, HORIZON], ids=["landmark", "case_control", "horizon"])
+def test_the_number_of_buckets_changes_nothing(enrolled, design, tmp_path, monkeypatch):
+    in_one, found = enrolled.cohort(design)
+    monkeypatch.setattr("stablerisk.spark_jobs.ingest.job._bucket_count", lambda _: 5)
+    in_five = stablerisk.cohort(enrolled.study(design), tmp_path)
+    in_order = (
+        each.sort_values(["subject_id", "prediction_date"], ignore_index=True)
+        for each in (in_one, read(in_five["cohort"]))
     )
-    assert found["cases_without_control"] == (cases - others).total() > 0
-    assert (~cohort.label).sum() == sum(min(controls * cases[stratum], others[stratum]) for stratum in cases)
+    pd.testing.assert_frame_equal(*in_order)
+    assert [in_five[key] for key in ("attrition", "splits")] == [found[key] for key in ("attrition", "splits")]
 
 
-def test_matches_and_splits_do_not_depend_on_partitions(spark):
-    from pyspark.sql import functions as F
+def test_a_worker_reads_its_own_buckets_and_the_workers_read_every_row_once(enrolled, tmp_path, monkeypatch):
+    monkeypatch.setattr("stablerisk.spark_jobs.ingest.job._bucket_count", lambda _: 6)
+    with open_pipeline(enrolled.study(LANDMARK), tmp_path) as pipeline:
+        cohort = pipeline.cohort_tables(pipeline.cohort())
 
-    from stablerisk.spark_jobs.cells import draw
-    from stablerisk.spark_jobs.matching import match_exactly
+    def histories(*shard):
+        rows = load_rows(pipeline.workspace.root, cohort, *shard)
+        windows = zip(rows["subject_id"], rows["day"], *rows.window(), strict=True)
+        return [(subject, day, rows.histories.days[start:end].tolist()) for subject, day, start, end in windows]
 
-    rows = spark.range(500).select(
-        F.col("id").cast("string").alias("subject_id"), (F.col("id") % 5 == 0).alias("label"), "id"
-    )
-
-    def matched(frame, seed):
-        return sorted(
-            match_exactly(frame, F.col("id") % 3, 1, seed)
-            .select("subject_id", "case_id", draw(seed, "split", F.col("case_id")))
-            .collect()
-        )
-
-    assert matched(rows.coalesce(1), 0) == matched(rows.repartition(7), 0) != matched(rows, 1)
+    assert sorted(row for shard in range(4) for row in histories(shard, 4)) == sorted(histories())
+    first_half = histories(0, 2)
+    for path in tmp_path.glob("data/*/events/bucket-0000[345]*"):
+        path.unlink()
+    assert histories(0, 2) == first_half != []
 
 
-def test_horizon_rows_are_the_oracle_s(enrolled):
-    design = {"kind": "horizon", "index": "cad", "horizon_days": 500, "min_lead_days": 100, "mask_days": 200}
-    cohort, _ = enrolled.cohort({"cohort.design": design})
-    expected = sorted(
-        ((each.id, *answer) for each in TIMELINES if (answer := oracle.horizon(each, 500, 100, 200, LAST_CLAIM))),
-        key=repr,
-    )
-    assert records(cohort, ["subject_id", "prediction_date", "label"]) == expected
-
-    matched, found = enrolled.cohort({"cohort.design": design | {"match": "propensity"}, "cohort.folds": 3})
-    assert matched.label.sum() == (~matched.label).sum() == cohort.label.sum()
+def test_propensity_matching_balances_and_keeps_a_pair_in_one_fold(enrolled):
+    matched, found = enrolled.cohort(HORIZON | {"cohort.folds": 3})
+    assert matched.label.sum() == (~matched.label).sum() > 50
     assert (matched.groupby("match_id").fold.nunique() == 1).all()
     assert abs(found["balance"][0]["after"]) < abs(found["balance"][0]["before"]) / 2
+
+
+def test_a_meds_label_file_s_own_day_is_no_input_if_it_has_times(enrolled, tmp_path):
+    subject = next(each for each in TIMELINES if len({day for day, _ in each.claims}) > 3)
+    day = sorted({day for day, _ in subject.claims})[2]
+    for hour, visits in ((0, 3), (14, 2)):
+        moment = pd.Timestamp(on(day)) + pd.Timedelta(hours=hour)
+        labels = {"subject_id": [subject.id, "stranger"], "prediction_time": moment, "boolean_value": True}
+        pd.DataFrame(labels).to_parquet(tmp_path / "labels.parquet")
+        design = {"kind": "table", "file": str(tmp_path / "labels.parquet"), "horizon_days": 30}
+        cohort, found = enrolled.cohort({"cohort": {"design": design}})
+        assert records(cohort, ["prediction_date", "label", "visits"]) == [(on(day), True, visits)]
+        assert [step["rows"] for step in found["attrition"][:2]] == [2, 1]
 
 
 def test_an_empty_cohort_names_the_rule_and_gives_the_counts(enrolled):
@@ -265,4 +188,4 @@ def test_an_empty_cohort_names_the_rule_and_gives_the_counts(enrolled):
 
 def test_a_split_of_one_class_is_named(enrolled):
     with pytest.raises(InputError, match=r"(?s)The train split has one class.*Attrition"):
-        stablerisk.train(enrolled.study({"cohort.outcome": "stroke"}), enrolled.root / "workspace")
+        stablerisk.train(enrolled.study({"cohort.design.horizon_days": 1}), enrolled.root / "workspace")

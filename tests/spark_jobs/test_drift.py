@@ -2,14 +2,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import stablerisk
 from stablerisk.api import open_pipeline
 from stablerisk.shared.codes import icd
 from stablerisk.simulation.world import make_world
-from stablerisk.spark_jobs.change_points import Scan
-from stablerisk.spark_jobs.outcome_rates import clearest_step
+from stablerisk.spark_jobs.cohort.outcome_rates import clearest_step
+from stablerisk.spark_jobs.drift.change_points import Scan
 from tests.studies import read
 
 MONTHS = pd.period_range("2012-01", periods=60, freq="M")
@@ -44,17 +45,19 @@ def test_a_step_is_dated_to_the_month_with_few_false_discoveries():
 
 def rate_sums(seed, later_rate):
     """Quarterly dates with unequal weights; the rate is 2% until 2015."""
-    rng, rows = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
+    rows = []
     for day in pd.date_range("2013-01-01", periods=16, freq="QS").date:
-        weight, label = rng.uniform(1, 2, 5000), rng.random(5000) < (later_rate if day.year >= 2015 else 0.02)
-        rows[day] = [label.sum(), weight.sum(), weight @ weight, weight @ label, weight**2 @ label]
-    return pd.DataFrame(rows, ["events", "weight", "squares", "outcomes", "outcome_squares"]).T
+        weight = rng.uniform(1, 2, 5000)
+        label = rng.random(5000) < (later_rate if day.year >= 2015 else 0.02)
+        rows.append((day, label.sum(), weight.sum(), weight @ weight, weight @ label, weight**2 @ label))
+    return pl.DataFrame(rows, ["date", "events", "weight", "squares", "outcomes", "outcome_squares"], orient="row")
 
 
 def test_a_step_in_the_outcome_rate_is_found_and_chance_is_not():
     assert np.mean([bool(clearest_step(rate_sums(seed, 0.02), 180)) for seed in range(100)]) <= 0.07
     step = clearest_step(rate_sums(0, 0.04), 180)
-    assert (str(step["date"]), step["before"], step["after"]) == (
+    assert (str(step.date), step.before, step.after) == (
         "2015-04-01",
         pytest.approx(0.02, rel=0.15),
         pytest.approx(0.04, rel=0.15),
@@ -65,18 +68,18 @@ def test_the_simulated_shift_is_found_and_named(claims):
     found = stablerisk.drift(claims.study(), claims.workspace)
     changes, last = found["changes"], found["outcome_rate"]["rates"][-1]
     rows = read(stablerisk.cohort(claims.study(), claims.workspace)["cohort"]).query("weight > 0")
-    rows = rows[rows.prediction_date.astype(str) == last["date"]]
+    rows = rows[rows.prediction_date.astype(str) == str(last["date"])]
     assert last["rate"] == pytest.approx(np.average(rows.label.astype(bool), weights=rows.weight))
     assert "the outcome rate" in Path(found["report"]).read_text()
-    assert [(change["date"], change["kinds"]) for change in changes] == [("2015-10-01", ["coding", "population"])]
+    assert [(str(change["date"]), change["kinds"]) for change in changes] == [("2015-10-01", ["coding", "population"])]
     assert stablerisk.cohort(claims.study(shift="auto"), claims.workspace)["shift"]["date"] == "2015-10-01"
 
 
 @pytest.mark.parametrize(("shift", "finds_moves"), [("2015-10-01", True), ("2014-10-01", False)])
 def test_the_crosswalk_finds_planted_moves_and_no_others(claims, shift, finds_moves):
     with open_pipeline(claims.study(shift={"date": shift}), claims.workspace) as pipeline:
-        moves = pipeline.crosswalk(pipeline.study.shift.date, pipeline.study.shift.until)["moves"]
+        moves = pipeline.crosswalk(pipeline.study.shift.date, pipeline.study.shift.until).moves
     world = make_world("cardiac", 0)
     planted = {(new, icd.to_icd10(old, 3)[0]) for old, new in zip(world.icd9, world.moved_icd10, strict=True)}
-    assert {(move["code"], move["predecessor"]) for move in moves} <= planted
+    assert {(move.code, move.predecessor) for move in moves} <= planted
     assert len(moves) >= 8 if finds_moves else not moves

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from stablerisk.spark_jobs.matching import nearest_controls, propensity_scores
+from stablerisk.spark_jobs.cohort.matching import nearest_controls, propensity_scores
 
 
 def test_matchit_s_figures_on_lalonde(public_data):

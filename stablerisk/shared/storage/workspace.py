@@ -13,10 +13,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from upath import UPath
 
-from stablerisk import __version__
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage.files import is_local, locate, make_private_folder, read_json, write_json
 from stablerisk.shared.storage.lease import lease
+from stablerisk.shared.version import __version__
 
 FORMAT = 2
 DONE = "done.json"

@@ -1,7 +1,13 @@
 """Copying tables of Spark's catalog to Parquet, from which they are read like any other file."""
 
 import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark import TaskContext
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -14,7 +20,7 @@ from stablerisk.shared.sources.layouts import FORMATS
 from stablerisk.shared.stages.ingest import SnapshotRequest, Snapshots
 from stablerisk.shared.storage.files import remove, write_bytes
 from stablerisk.shared.storage.workspace import digest
-from stablerisk.spark_jobs.cluster import Cluster
+from stablerisk.spark_jobs.cluster import Cluster, as_task
 
 _COPIED = "_SUCCESS_COPIED"
 
@@ -37,6 +43,22 @@ def _tables_of_format(spark: SparkSession, request: SnapshotRequest) -> dict[str
     return found
 
 
+def _save(path: UPath, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _save_partition(folder: UPath, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """In Python, so that Spark needs no library of its own to reach the workspace. A second attempt overwrites."""
+    task = TaskContext.get()
+    assert task is not None
+    if (first := next(batches, None)) is not None:
+        _save(folder / f"{task.partitionId()}.parquet", chain([first], batches), first.schema)
+    yield from ()
+
+
 def _copy(rows: DataFrame, place: UPath) -> UPath:
     """The copy is named by a checksum of the rows, so that a table that has not changed is not copied again."""
     # A moment is read as the day that the session shows for it.
@@ -46,7 +68,8 @@ def _copy(rows: DataFrame, place: UPath) -> UPath:
     folder = place / digest(rows.schema.json(), rows.agg(F.count("*"), checksum).first())
     if not (folder / _COPIED).exists():
         remove(place)
-        rows.write.parquet(str(folder))
+        _save(folder / "empty.parquet", [], rows.limit(0).toArrow().schema)
+        rows.mapInArrow(as_task(partial(_save_partition, folder)), "rows long").collect()
         write_bytes(folder / _COPIED, b"")
     return folder
 

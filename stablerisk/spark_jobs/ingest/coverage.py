@@ -106,7 +106,9 @@ def days_of_falling_volume(days: pl.DataFrame, end: date, enrolment_changes: pl.
         expected = expected * np.clip(year_before[:recent] / usual, _FIRST_SHORT_BELOW, 1)
     needed = np.append(_FIRST_SHORT_BELOW, np.full(recent - 1, _COMPLETE))
     is_short = rows[:recent] < needed * expected - 2 * np.sqrt(expected)
-    return _WINDOW_DAYS * int(np.argmin(np.append(is_short, False)))
+    short = int(np.argmin(np.append(is_short, False)))
+    # The shortfall fades into the noise before it ends, so one more window is taken to have some.
+    return _WINDOW_DAYS * min(short + 1, _MOST_WINDOWS_SHORT) if short else 0
 
 
 def _paid_lag(days: pl.DataFrame, delays: pl.DataFrame, end: date) -> tuple[int, date]:
@@ -120,7 +122,7 @@ def _paid_lag(days: pl.DataFrame, delays: pl.DataFrame, end: date) -> tuple[int,
     lag = _quantile(pl.concat([late, pl.DataFrame([(0, at_once)], late.schema, orient="row")]), "days", _COMPLETE)
     # Counted from the first of the month of care, so that this is never later than the truth.
     paid = delays.select("count", day=pl.col("month").to_physical() + pl.col("days"))
-    return lag, max(end, date(1970, 1, 1) + timedelta(days=_quantile(paid, "day", 0.999)))
+    return lag, max(end, date(1970, 1, 1) + timedelta(days=_quantile(paid, "day", 0.9999)))
 
 
 def coverage(days: pl.DataFrame, delays: pl.DataFrame, enrolment_changes: pl.DataFrame) -> Coverage:
