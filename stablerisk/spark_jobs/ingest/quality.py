@@ -29,10 +29,10 @@ def _missing_months(table: str, days: pl.DataFrame) -> list[str]:
 
 
 def _empty_months(days: pl.DataFrame) -> list[str]:
-    """For a source too small to have a usual volume: months with no row at all, where most have some."""
+    """For a source too small to have a usual volume: a few months with no row, where the rest have some."""
     counts = rows_by_month(days)
     empty = [month for month in pl.date_range(min(counts), max(counts), "1mo", eager=True) if month not in counts]
-    if not 0 < len(empty) < len(counts):
+    if not 0 < len(empty) < min(len(counts), 4):
         return []
     return [f"The source has no rows in {len(empty)} months, first in {empty[0]:%Y-%m}. Is a file missing?"]
 
