@@ -11,11 +11,10 @@ import stablerisk
 from stablerisk import InputError
 from stablerisk.api import open_pipeline
 from stablerisk.ray_training.data.loading import load_rows
-from tests.spark_jobs import oracle
-from tests.spark_jobs.oracle import on
+from tests.spark_jobs.random_timelines import as_marketscan, on, random_timelines
 from tests.studies import make_study, read, records, write_files
 
-TIMELINES = oracle.random_timelines(3000, seed=1)
+TIMELINES = random_timelines(3000, seed=1)
 DAYS = (400, 500, 700, 900, 1100)
 LANDMARK = {
     "cohort.design": {"kind": "landmark", "dates": [on(day) for day in DAYS], "horizon_days": 200},
@@ -34,7 +33,7 @@ HORIZON = {
 class Source:
     def __init__(self, root, timelines, with_enrolment=True):
         self.root = root
-        write_files(root / "claims", oracle.as_marketscan(timelines, with_enrolment))
+        write_files(root / "claims", as_marketscan(timelines, with_enrolment))
 
     def study(self, changes):
         return make_study(self.root / "claims", changes)
@@ -101,7 +100,7 @@ def test_without_a_shift_the_last_of_three_matured_dates_is_only_tested_on(enrol
 
 
 def test_later_events_change_no_model(unenrolled, tmp_path):
-    futures = oracle.random_timelines(len(TIMELINES), seed=2)
+    futures = random_timelines(len(TIMELINES), seed=2)
     changed = [
         replace(
             old, claims=[each for each in old.claims if each[0] <= 700] + [each for each in new.claims if each[0] > 700]

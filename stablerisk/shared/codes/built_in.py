@@ -72,7 +72,14 @@ BUILT_IN = PAPER_SETS | _CONDITIONS | dict(_comorbidities("charlson")) | dict(_c
 
 
 @cache
-def built_in_codes(key: str) -> frozenset[str]:
+def built_in_codes(name: str) -> frozenset[str]:
+    """A built-in set's codes and patterns, as stored."""
+    lists = [codes for codes in BUILT_IN[name].values() if isinstance(codes, list)]
+    return frozenset(code.replace(".", "") for codes in lists for code in codes)
+
+
+@cache
+def published_codes(key: str) -> frozenset[str]:
     """Every pattern, as stored, that the built-in sets hold under a key such as `icd9`."""
     lists = [written.get(key) for written in BUILT_IN.values()]
     return frozenset(code.replace(".", "") for codes in lists if isinstance(codes, list) for code in codes)

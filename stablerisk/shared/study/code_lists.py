@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import SerializerFunctionWrapHandler, ValidationInfo, field_validator, model_serializer, model_validator
 
 from stablerisk.shared.codes import icd, patterns
-from stablerisk.shared.codes.built_in import built_in_codes
+from stablerisk.shared.codes.built_in import published_codes
 from stablerisk.shared.study.section import Section
 
 # Study key -> the system in the events table that its patterns match.
@@ -54,7 +54,7 @@ class CodeList(Section):
         system = PREFIX_SYSTEMS[key]
         stored = tuple(patterns.stored_pattern(system, code) for code in written)
         # Published sets name a few codes that were never assigned, to spell a run of codes.
-        unchecked = built_in_codes(key)
+        unchecked = published_codes(key)
         unknown = [
             code
             for code, pattern in zip(written, stored, strict=True)

@@ -166,6 +166,10 @@ class Cohort(Section):
             raise ValueError("`outcome` is missing; only a `table` design, whose file has labels, can do without")
         if self.outcome is None and self.washout_days:
             raise ValueError("`washout_days` needs an `outcome` to look for")
+        if isinstance(self.outcome, PaidAbove) and self.washout_days:
+            raise ValueError(
+                "`paid_above` is a total over the horizon, which has no earlier match: drop `washout_days`"
+            )
         if self.exclude_ever and kind in ("landmark", "table"):
             raise ValueError(f"`exclude_ever` lets later events decide who is eligible; a {kind} study uses `exclude`")
         if self.washout is not None and kind in ("case_control", "horizon"):

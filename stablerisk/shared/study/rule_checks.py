@@ -187,8 +187,8 @@ def _notes(leaf: Leaf, codes: pl.DataFrame, quality: Quality, lab_units: pl.Data
         return
     if not _has_setting(leaf, quality):
         yield f"The source shows no {' or '.join(leaf.setting)} care, so nothing matched {rule_in_words(leaf)}."
-    if not leaf.selects(codes).any() and leaf.name in BUILT_IN:
-        yield f"No code of {leaf.name} is in the source."
+    if not leaf.selects(codes).any() and _given(leaf):
+        yield f"No code of {leaf.name or 'a rule'} is in the source."
     elif unmatched := _unmatched(leaf, codes):
         yield f"These codes of {leaf.name or 'a rule'} matched nothing: {some(unmatched, _MOST_LISTED)}."
     if isinstance(leaf, CodeSet) and leaf.without:
@@ -199,15 +199,22 @@ def _notes(leaf: Leaf, codes: pl.DataFrame, quality: Quality, lab_units: pl.Data
             yield f"The rule on test {some(list(leaf.lab))} in {leaf.unit} does not see results in {some(others)}."
 
 
+def _given(rule: CodeSet | LabRule) -> frozenset[str]:
+    """The codes of the built-in set that a rule was made from. Few sources have all of a published set's codes."""
+    own = set(rule.lab) if isinstance(rule, LabRule) else {*rule.icd9, *rule.icd10}
+    given = built_in_codes(rule.name) if rule.name in BUILT_IN else frozenset()
+    return given if given <= own else frozenset()
+
+
 def _unmatched(rule: CodeSet | LabRule, codes: pl.DataFrame) -> list[str]:
     """The codes that the user wrote and the source lacks."""
     held = codes.filter(rule.selects(codes))
+    given = _given(rule)
     if isinstance(rule, LabRule):
         tests = set(held["code"].str.to_lowercase())
-        return [] if rule.name in BUILT_IN else [code for code in rule.lab if code.strip().lower() not in tests]
+        return [code for code in rule.lab if code.strip().lower() not in tests and code not in given]
     unmatched = [code for code in rule.codes if held.filter(is_one_of((code,))).is_empty()]
     for key, system in PREFIX_SYSTEMS.items():
-        given = built_in_codes(key) if rule.name in BUILT_IN else frozenset()
         own = [pattern for pattern in getattr(rule, key) if pattern not in given]
         missing = patterns.matching_nothing(_in_system(held, key)["code"], own)
         unmatched += [patterns.as_written(system, pattern) for pattern in missing]

@@ -138,7 +138,9 @@ def _admission_days(rows: pl.DataFrame) -> pl.Series:
         first=pl.col("day").filter(is_admission).min().over(stay),
         last=pl.col("day").filter(is_discharge).min().over(stay),
     )
-    is_of_stay = pl.when(pl.col("visit").is_null()).then(pl.col("day") == pl.col("last")).otherwise(True)
+    # A procedure billed to a stay but dated after its discharge must not prolong it over the next admission.
+    by_discharge = (pl.col("day") <= pl.col("last")).fill_null(True)
+    is_of_stay = pl.when(pl.col("visit").is_null()).then(pl.col("day") == pl.col("last")).otherwise(by_discharge)
     admitted = (
         pl.when(is_admission)
         .then(pl.when(pl.col("last").is_null()).then("day"))
