@@ -64,8 +64,11 @@ class Draft:
 def entry(table: Table, subject: str | None, **keys: object) -> Entry:
     """Keys for which the table has no column are left out."""
     given = {key: value for key, value in keys.items() if value not in ("", [], {})}
-    plain = {key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in given.items()}
-    return {"file": table.pattern, "subject": subject} | plain
+    # A list of codes, even of one, says that the first is primary.
+    alone = {
+        key: value[0] for key, value in given.items() if isinstance(value, list) and len(value) == 1 and key != "code"
+    }
+    return {"file": table.pattern, "subject": subject} | given | alone
 
 
 def as_one(entries: list[Entry], tables: list[Table]) -> Entry | None:

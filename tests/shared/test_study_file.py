@@ -142,4 +142,4 @@ def test_a_data_frame_in_the_source_is_never_copied(path):
     frame = pd.DataFrame({"id": ["1"], "day": ["2014-01-01"], "dx": ["4280"]})
     source = {"format": "table", "events": [{"table": frame, "subject": "id", "date": "day", "code": "dx"}]}
     study = with_overrides(load_study(path, {"source": source}), ["seed=1"])
-    assert study.source.events[0].table is frame
+    assert study.source.events[0].table.frame is frame

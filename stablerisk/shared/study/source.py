@@ -91,7 +91,7 @@ class EventsTable(TableFile):
     system: str = "local"
     # One column for all the codes, or one for each column of `code`. Where its cell is empty, `system` counts.
     system_column: Columns = ()
-    # Several columns are in order, with the primary code first, unless `position` names a column.
+    # A list of columns is in order, with the primary code first, unless `position` names a column.
     code: Columns = ()
     position: str | None = None
     flags: tuple[str, ...] = ()

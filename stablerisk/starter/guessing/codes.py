@@ -14,6 +14,7 @@ _KIND_WORDS = {
     "lab": "lab(?!el)|loinc|test|measure|observation|vital",
     "diagnosis": "dx|diag|dgns|condition|problem",
 }
+PRIMARY = "pdx|prim|princ"
 _PLAIN = r"(event_?|concept_?)?code_?\d*|event|.*icd.*"
 _ABOUT_A_CODE = (
     r"type|version|vrsn|ver$|system|vocab|poa|admit|admtg|desc|status|modifier|date|time|_dt|day|_id$|seq|rank|position"
@@ -69,7 +70,7 @@ def _coding(table: Table, column: str) -> Coding:
     kind = kind or _kind_named(table.first_file) or ("lab" if value_column(table) else None)
     if not kind and (values.are_icd_diagnoses(cells) or values.mostly(cells, r"[a-z][a-z /'-]+")):
         kind = "diagnosis"
-    return Coding(kind, _system(kind, column, cells)) if kind else Coding(None, "local")
+    return Coding(kind, _system(kind or "", column, cells))
 
 
 def code_columns(table: Table) -> dict[Coding, list[str]]:
@@ -80,7 +81,7 @@ def code_columns(table: Table) -> dict[Coding, list[str]]:
             families.setdefault(re.sub(r"_?\d+$", "", column), []).append(column)
     coded = {family: columns for family, columns in families.items() if "name" not in family} or families
     found: dict[Coding, list[str]] = {}
-    for columns in sorted(coded.values(), key=lambda columns: not re.match("pdx|prim|princ", columns[0])):
+    for columns in sorted(coded.values(), key=lambda columns: not re.match(PRIMARY, columns[0])):
         if filled := [column for column in columns if len(table.cells(column))]:
             found.setdefault(_coding(table, filled[0]), []).extend(columns)
     return found

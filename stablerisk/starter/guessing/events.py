@@ -91,7 +91,7 @@ def event_entries(table: Table, subject: str | None) -> list[Entry]:
                 kind=coding.kind,
                 system=coding.system or ("local" if system_column else None),
                 system_column=system_column,
-                code=columns,
+                code=columns if len(columns) > 1 or re.match(codes.PRIMARY, columns[0]) else columns[0],
                 **(result if coding.kind == "lab" else {}),
                 **care,
             )

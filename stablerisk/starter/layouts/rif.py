@@ -93,7 +93,7 @@ def _claims(table: Table) -> list[Entry]:
     entries = (
         entry(table, "bene_id", kind="diagnosis", **_icd(table, _diagnosis_columns(table)), **claim, **paid),
         entry(table, "bene_id", kind="procedure", **_icd(table, table.all(r"icd_prcdr_cd\d+")), **claim),
-        entry(table, "bene_id", kind="procedure", system="cpt", code=table.all("hcpcs_cd"), **claim),
+        entry(table, "bene_id", kind="procedure", system="cpt", code=table.first("hcpcs_cd"), **claim),
     )
     return [each for each in entries if "code" in each]
 

@@ -68,7 +68,7 @@ def _medical(table: Table) -> list[Entry]:
         code=table.all(r"procedure_code_\d+"),
         **claim,
     )
-    services = entry(table, subject, kind="procedure", system="cpt", code=table.all("hcpcs_code"), **claim)
+    services = entry(table, subject, kind="procedure", system="cpt", code=table.first("hcpcs_code"), **claim)
     return [each for each in (diagnoses, operations, services) if "code" in each]
 
 

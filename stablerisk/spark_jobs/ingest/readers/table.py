@@ -162,7 +162,7 @@ def _codes(cells: Cells, table: EventsTable, day: pl.Series) -> list[Codes]:
     given = positions_in(cells, table.position)
     found = []
     for place, column in enumerate(columns):
-        position = given if table.position else (place + 1) * (len(columns) > 1)
+        position = given if table.position else (place + 1) * isinstance(table.code, tuple)
         found += readers[place % len(readers)].column(column, position)
     if table.value or table.unit:
         result = read_result(cells, table.value, table.unit, table.low, table.high)
