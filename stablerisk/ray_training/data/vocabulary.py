@@ -21,7 +21,8 @@ _STORED = ("tokens", "lookup", "bin_edges", "categories", "muted")
 
 
 def lookup_keys(codes: pd.DataFrame) -> list[str]:
-    return ["|".join(key) for key in codes[["kind", "system", "code", "unit", "level"]].itertuples(index=False)]
+    columns = (codes[name].to_list() for name in ("kind", "system", "code", "unit", "level"))
+    return ["|".join(key) for key in zip(*columns, strict=True)]
 
 
 def bin_name(lab: str, edges: list[float], value: float) -> str:

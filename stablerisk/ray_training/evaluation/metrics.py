@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import logit
+
+from stablerisk.shared.logistic import fit_logistic
 
 _CLIP = 1e-7
 
@@ -105,16 +107,7 @@ def calibration_line(
     `add_up` sums over the workers, where each holds some of the rows.
     """
     design = np.column_stack([np.ones(len(logits)), logits][: 1 + slope])
-    change = np.zeros(design.shape[1])
-    for _ in range(100):
-        risk = expit(logits + design @ change)
-        curvature = add_up((design.T * (weight * risk * (1 - risk))) @ design) + 1e-6 * np.eye(len(change))
-        step = np.linalg.solve(curvature, add_up(design.T @ (weight * (label - risk))) - 1e-6 * change)
-        # Newton's step overshoots from far away, as when a balanced model meets a rare outcome.
-        moved, rows = add_up(np.array([np.abs(design @ step).sum(), len(design)]))
-        change += step / max(1, moved / max(rows, 1))
-        if np.abs(step).max() < 1e-8:
-            break
+    change = fit_logistic(design, label, weight, logits, add_up)
     return float(change[0]), float(1 + change[1]) if slope else 1.0
 
 

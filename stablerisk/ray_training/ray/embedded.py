@@ -10,6 +10,7 @@ from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch.config import _setup_torch_process_group, _TorchBackend
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
 
 
 class _FileRendezvous(_TorchBackend):
@@ -34,7 +35,21 @@ class LoopbackConfig(TorchConfig):
         return _FileRendezvous
 
 
+class _NoAutoscaler(FixedScalingPolicy):
+    """One machine cannot grow, so no worker need wait for the process that would ask it to."""
+
+    def after_controller_start(self, train_run_context: Any) -> None:
+        pass
+
+    def _maybe_send_resource_request(self) -> None:
+        pass
+
+
 class EmbeddedTrainer(TorchTrainer):
+    def _initialize_and_run_controller(self, **settings: Any) -> Any:
+        settings["scaling_policy"] = _NoAutoscaler(self.scaling_config)
+        return super()._initialize_and_run_controller(**settings)  # type: ignore[misc]
+
     def _create_default_callbacks(self) -> list[Any]:
         # The cleaner asks the dashboard, which is off, and holds up each fit for 12 s. Here Ray ends with its driver.
         # Ray Data's manager is a process to start, with no data set to manage.

@@ -48,7 +48,8 @@ def task_resources(settings: Ray, neural: bool) -> dict[str, float]:
 
 def limit_threads(threads: int) -> None:
     torch.set_num_threads(threads)
-    threadpool_limits(threads)
+    # The products that NumPy sees are small, and its idle threads would spin.
+    threadpool_limits({"openmp": threads, "blas": 1})
 
 
 def task_device(resources: dict[str, float]) -> torch.device:

@@ -34,7 +34,9 @@ def _scaling(settings: Ray, neural: bool) -> tuple[ray.train.ScalingConfig, int]
     reserved: float = threads
     if is_embedded():
         cores = runtime.available("CPU")
-        threads = min(settings.cpus_per_worker or _MOST_THREADS, max(cores // workers, 1))
+        # Threads wait for each other at every small step, so a fit on all cores crawls if anything else runs.
+        wanted = settings.cpus_per_worker or min(cores // 2 // workers, _MOST_THREADS)
+        threads = max(min(wanted, cores // workers), 1)
         reserved = min(threads, int(100 * cores / workers) / 100)
     resources = {"CPU": reserved, "GPU": 1} if gpus else {"CPU": reserved}
     return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0, resources_per_worker=resources), threads
