@@ -86,17 +86,28 @@ def draw_course(rng: np.random.Generator, outcome: Outcome, hazard: Hazard) -> C
     return Course(outcome, hazard, hazard.clock.days(onset), np.ceil(hazard.clock.days(diagnosed)))
 
 
-def chance_of_diagnosis(course: Course, death_rate: np.ndarray, day: int, horizon_days: int, steps: int) -> np.ndarray:
-    """Within the horizon and before death, for a patient who is alive and undiagnosed on the day."""
-    times = course.hazard.clock.time(np.linspace(day, day + horizon_days, steps + 1))
-    survives = np.exp(-death_rate * horizon_days / steps)
-    ill = (course.onset <= day).astype(float)
+def _advanced(
+    course: Course, ill: np.ndarray, days: np.ndarray, death_rate: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Over evenly spaced days: the chance of a diagnosis, and the chance of being ill if there was none."""
+    survives = np.exp(-death_rate * (days[1] - days[0]))
     well = 1 - ill
     risk = np.zeros(len(ill))
-    for start, stop in pairwise(times):
+    for start, stop in pairwise(course.hazard.clock.time(days)):
         begins = well * -np.expm1(-course.hazard.between(start, stop))
         diagnosed = (ill + begins / 2) * -np.expm1((start - stop) / course.outcome.lead_days)
         risk += diagnosed
         well = (well - begins) * survives
         ill = (ill + begins - diagnosed) * survives
-    return risk
+    return risk, ill / np.maximum(ill + well, 1e-300)
+
+
+def chance_of_being_ill(course: Course, day: int) -> np.ndarray:
+    """For a patient who is undiagnosed on the day. An onset over six lead times ago has all but surely been found."""
+    nobody = np.zeros(len(course.onset))
+    return _advanced(course, nobody, np.linspace(day - 6 * course.outcome.lead_days, day, 19), nobody)[1]
+
+
+def chance_of_diagnosis(course: Course, ill: np.ndarray, days: np.ndarray, death_rate: np.ndarray) -> np.ndarray:
+    """By the last of the days and before death, for a patient who is alive and undiagnosed on the first."""
+    return _advanced(course, ill, days, death_rate)[0]

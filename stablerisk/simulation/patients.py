@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 from stablerisk.shared.days import day_number
-from stablerisk.simulation.courses import NEVER, YEAR, Clock, Course, chance_of_diagnosis, draw_course, make_hazard
+from stablerisk.simulation.courses import (
+    NEVER,
+    YEAR,
+    Clock,
+    Course,
+    chance_of_being_ill,
+    chance_of_diagnosis,
+    draw_course,
+    make_hazard,
+)
 from stablerisk.simulation.populations import POPULATIONS, Simulation, Stream
 from stablerisk.simulation.world import CASE_MIXES, World, make_world
 
@@ -170,16 +179,20 @@ def chunks(simulation: Simulation) -> Iterator[Patients]:
         yield _joining_ill(simulation.random(first, Stream.JOINING_ILL), simulation, patients)
 
 
-def true_risk(simulation: Simulation, outcome: str, on: date, horizon_days: int, steps: int = 60) -> pd.Series:
+def true_risk(
+    simulation: Simulation, outcome: str, on: date, horizon_days: int, steps: int = 60, knows_onset: bool = True
+) -> pd.Series:
     """By subject id: the chance of a diagnosis within the horizon and before death, whether or not it would be seen.
 
-    It is conditional on the patient's hidden state, for those who are alive and undiagnosed on the date.
+    It is conditional on the patient's hidden state, for those who are alive and undiagnosed on the date. Without
+    `knows_onset`, that state leaves out whether the disease has begun, so a group's mean varies far less by chance.
     """
     day = day_number(on)
     risks = []
     for patients in chunks(simulation):
         course = next(course for course in patients.courses if course.outcome.name == outcome)
-        risk = chance_of_diagnosis(course, patients.death_rate, day, horizon_days, steps)
+        ill = (course.onset <= day).astype(float) if knows_onset else chance_of_being_ill(course, day)
+        risk = chance_of_diagnosis(course, ill, np.linspace(day, day + horizon_days, steps + 1), patients.death_rate)
         at_risk = (course.diagnosed > day) & (patients.death > day)
         risks.append(pd.Series(risk[at_risk], index=patients.id[at_risk].astype(str)))
     return pd.concat(risks)

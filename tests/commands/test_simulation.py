@@ -39,7 +39,7 @@ def test_the_true_risk_is_the_rate_at_which_patients_are_diagnosed(settings, out
     simulation = Simulation(**settings)
     on = date(2015, 1, 1)
     patients = next(chunks(simulation))
-    risk = true_risk(simulation, outcome, on, horizon, steps=20)
+    risk = true_risk(simulation, outcome, on, horizon, steps=20, knows_onset="seasons" not in settings)
     diagnosed = next(course.diagnosed for course in patients.courses if course.outcome.name == outcome)
     happened = (diagnosed <= day_number(on) + horizon) & (diagnosed <= patients.death)
     happened = happened[np.isin(patients.id, risk.index.astype(int))]
@@ -75,11 +75,13 @@ def test_those_who_lose_their_job_leave_sooner_at_the_same_risk():
     patients = next(chunks(simulation))
     day = day_number(date(2015, 1, 1))
     members = pd.DataFrame({"jobless": patients.job_loss <= day, "left": patients.end < day + 365}, patients.id)
-    members["risk"] = true_risk(simulation, "heart_failure", date(2015, 1, 1), 365, steps=4).rename(int)
+    members["risk"] = true_risk(simulation, "heart_failure", date(2015, 1, 1), 365, steps=4, knows_onset=False).rename(
+        int
+    )
     groups = members[(patients.start <= day - 730) & (patients.end >= day)].groupby("jobless").mean()
     assert groups.left[True] == pytest.approx(0.6, abs=0.04)
     assert groups.left[False] < 0.25
-    assert groups.risk[True] == pytest.approx(groups.risk[False], rel=0.25)
+    assert groups.risk[True] == pytest.approx(groups.risk[False], rel=0.1)
 
 
 def test_stays_are_followed_by_transfers_and_readmissions_and_some_end_in_death():
