@@ -41,7 +41,7 @@ def are_row_numbers(cells: pd.Series) -> bool:
 
 
 def are_numbers(cells: pd.Series, share: float = MOST) -> bool:
-    return pass_test(cells, lambda cell: read_number(cell, comma_is_decimal=True).value is not None, share)
+    return pass_test(cells, lambda cell: read_number(cell, usual_mark=",").value is not None, share)
 
 
 def _exist(cells: pd.Series, *systems: str) -> bool:
