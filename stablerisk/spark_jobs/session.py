@@ -17,6 +17,13 @@ _JAVA_OPTIONS = (
 )
 # Spark gives each core a task, so a task's libraries keep to one thread.
 _ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# Each task needs about the memory of the last. Handing it back in between costs page faults.
+_KEEP_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MIMALLOC_PURGE_DELAY": "10000",
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:10000,oversize_threshold:0",
+}
 
 
 def _embedded(settings: Spark) -> dict[str, str]:
@@ -45,12 +52,13 @@ def _start(settings: Spark) -> SparkContext:
     else:
         # Only a SparkConf that is made once Java runs holds what spark-submit was given.
         SparkContext._ensure_initialized()
-    return SparkContext(appName="stablerisk", conf=SparkConf().setAll(list(conf.items())), environment=_ONE_THREAD)
+    whole = SparkConf().setAll(list(conf.items()))
+    return SparkContext(appName="stablerisk", conf=whole, environment=_ONE_THREAD | _KEEP_MEMORY)
 
 
 def context_for(settings: Spark) -> SparkContext:
     context = SparkContext._active_spark_context or _start(settings)
     has_code = any("stablerisk" in name for name in context._python_includes or ())
-    if not has_code and not context.master.startswith("local"):
+    if not has_code and not str(context.master).startswith("local"):
         context.addPyFile(packaged_code(Path(tempfile.mkdtemp())))
     return context

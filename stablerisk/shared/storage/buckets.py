@@ -52,24 +52,32 @@ class Bucket:
         """
         ids = subject_ids.to_arrow().cast(pa.string())
         files = [_read_events(path, ids, columns, wanted or Wanted()) for path in self.files["events"]]
-        events = pl.concat(files, rechunk=True)
-        if sum(len(file) > 0 for file in files) < 2:
-            return events
-        # Each file is sorted already, and a stable sort merges such runs in one pass.
-        return events[np.argsort(day_keys(events["subject"].to_numpy(), events["day"].to_numpy()), kind="stable")]
+        largest, *others = sorted(files, key=len, reverse=True)
+        return _merged(largest, pl.concat(others)) if sum(map(len, others)) else largest
+
+
+def _keys(events: pl.DataFrame) -> np.ndarray:
+    return day_keys(events["subject"].to_numpy(), events["day"].to_numpy())
+
+
+def _merged(largest: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """Each file is sorted already, and a stable sort merges such runs in one pass."""
+    events = pl.concat([largest, others], rechunk=True)
+    return events[np.argsort(_keys(events), kind="stable")]
 
 
 def _read_events(path: UPath, subject_ids: pa.Array, columns: Sequence[str], wanted: Wanted) -> pl.DataFrame:
     names = ["subject_id", "date", "known_on", "code_id", *columns]
     stored = tables.read_file(path, names, as_dictionary=["subject_id", "setting", "comparator", "unit"])
     ids = stored["subject_id"].combine_chunks()
-    subject = pc.index_in(ids.dictionary, subject_ids).fill_null(-1).to_numpy()[ids.indices.to_numpy()]
-    events = pl.DataFrame(stored.set_column(0, "subject", pa.array(subject)))
+    subject = pc.index_in(ids.dictionary, subject_ids).fill_null(-1).take(ids.indices)
+    events = pl.DataFrame(stored.set_column(0, "subject", subject))
     events = events.rename({"date": "day", "known_on": "known"}).with_columns(pl.col(pl.Date).to_physical())
     keep = pl.col("day").is_between(wanted.first_day, wanted.last_day) & (pl.col("known") <= wanted.known_by)
     if wanted.codes is not None:
-        keep &= pl.Series(wanted.codes[events["code_id"].to_numpy()])
-    return events.filter(keep, pl.col("subject") >= 0)
+        keep &= pl.Series(wanted.codes).gather(events["code_id"])
+    kept = events.select((keep & (pl.col("subject") >= 0)).fill_null(False)).to_series()
+    return events if kept.all() else events.filter(kept)
 
 
 def list_buckets(count: int, stored: Iterable[UPath]) -> list[Bucket]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from stablerisk.spark_jobs.cohort.eligibility import Attrition
 from stablerisk.spark_jobs.cohort.matches import MatchFinder, Selections, columns_needed
 from stablerisk.spark_jobs.cohort.timelines import Periods, Timelines, Visits, as_dates
 
-VERSIONS = ("icd9", "icd10", "other")
+VERSIONS: Final = ("icd9", "icd10", "other")
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,6 @@ def run(cluster: Cluster, job: Job[CohortRequest]) -> CohortResult:
         splits={name: SplitCounts(**by_split[name]) for name in SPLITS if name in by_split},
         matching=matching,
         rule_matches=_rule_matches(chosen.rule_matches, request.cohort),
-        outcome_rates=written.rates and outcome_rates.summarise(written.rates, request.cohort),
+        outcome_rates=outcome_rates.summarise(written.rates, request.cohort) if written.rates else None,
         judged_from=design.judged_from,
     )

@@ -45,7 +45,7 @@ def _sides(entries: Entries, window: Window) -> Sides:
     after = days[inside] >= window.change
     seen = np.zeros((subject.max(initial=0) + 1, 2), bool)
     seen[subject, after.view(np.int8)] = True
-    return Sides(subject, entries.code[inside], days[inside], after, seen.all(axis=1)[subject])
+    return Sides(subject, entries.code[inside], days[inside], after, (seen[:, 0] & seen[:, 1])[subject])
 
 
 def by_month(wanted: Wanted, bucket: Bucket) -> Counts:

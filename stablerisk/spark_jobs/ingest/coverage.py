@@ -118,7 +118,7 @@ def _paid_lag(days: pl.DataFrame, delays: pl.DataFrame, end: date) -> tuple[int,
     if days.filter(pl.col("date") < settled)["count"].sum() < days["count"].sum() / 4:
         settled = date.max
     late = delays.filter(pl.col("month") < settled).select("days", "count")
-    at_once = days.filter(pl.col("date") < settled)["count"].sum() - late["count"].sum()
+    at_once = int(days.filter(pl.col("date") < settled)["count"].sum()) - int(late["count"].sum())
     lag = _quantile(pl.concat([late, pl.DataFrame([(0, at_once)], late.schema, orient="row")]), "days", _COMPLETE)
     # Counted from the first of the month of care, so that this is never later than the truth.
     paid = delays.select("count", day=pl.col("month").to_physical() + pl.col("days"))

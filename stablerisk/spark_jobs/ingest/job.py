@@ -64,8 +64,9 @@ def _in_tasks(blocks: Sequence[Block], size: int) -> list[list[Block]]:
 
 def _addresses(rows: pl.DataFrame, table: str, buckets: int) -> pl.Series:
     ids = rows["row" if table == "rejects" else "subject_id"].fill_null("")
-    distinct = ids.unique()
-    return ids.replace_strict(distinct, bucket_of(distinct, buckets))
+    # Most files keep a subject's rows together, and then each run is hashed once.
+    runs = ids.rle().struct.unnest()
+    return pl.Series(np.repeat(bucket_of(runs["value"], buckets), runs["len"]))
 
 
 def _send_to_buckets(source: Source, buckets: int, blocks: list[Block]) -> Iterator[Parcel]:
