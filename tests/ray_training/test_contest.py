@@ -13,7 +13,7 @@ from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.recalibration import recalibrate
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.model_folder import load_model
-from stablerisk.ray_training.stages import contest, experiment
+from stablerisk.ray_training.stages import contest, experiment, verdict
 from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.evaluation import Estimate, Lead
@@ -65,6 +65,7 @@ def hold(monkeypatch, tmp_path):
             run.model = load_model(tmp_path / run.in_service)
         return result
 
+    monkeypatch.setattr(verdict, "_REPLICATES", 200)
     run.in_service = None
     return run
 
@@ -108,11 +109,19 @@ def test_a_first_model_must_beat_chance(hold, tmp_path):
     assert not list(tmp_path.glob("*/model"))
 
 
-def test_a_contest_needs_eleven_events(hold):
-    rows = landmark_rows(DAYS[:3], lambda has, _: has[:, 0] * 0.03, patients=3000)
-    assert 0 < rows["label"][rows["split"] == "test_post"].sum() < 11
-    result = hold(rows, 2)
-    assert result.winner is None and "fewer than 11" in result.reason and not result.metrics
+def test_a_first_model_may_lean_on_earlier_dates_but_a_contest_needs_eleven_events(hold):
+    rows = landmark_rows(DAYS[:5], lambda has, _: has[:, 0] * 0.04, patients=3000)
+    cases = rows.table[rows.table.split.str.startswith("test")].groupby("day").label.sum().to_list()
+    assert 0 < min(cases) <= max(cases) < 11
+    results = [hold(rows, last) for last in (0, 3, 4)]
+    assert [result.winner for result in results] == [None, "retrained", None]
+    assert "every matured date" in results[1].warnings[0]
+    assert all("fewer than 11" in result.reason and not result.metrics for result in results[::2])
+
+
+def test_earlier_dates_cannot_carry_a_first_model_that_fails_on_the_latest(hold):
+    rows = landmark_rows(DAYS[:4], lambda has, day: risk(has) if day < DAYS[3] else np.full(len(has), 0.05))
+    assert hold(rows, 3).winner is None
 
 
 def test_two_workers_reach_one_worker_s_verdict(hold):
@@ -130,8 +139,8 @@ def test_a_challenger_wins_only_beyond_chance():
         return Lead(**dict.fromkeys(Lead.model_fields, Estimate(value=value, low=low, high=high)))
 
     leads = {"unclear": lead(-0.3, -0.6, 0.01), "lower": lead(-0.1, -0.2, -0.01), "higher": lead(0.1, 0.01, 0.2)}
-    assert contest.winner({"unclear": leads["unclear"]}, "brier") is None
-    assert (contest.winner(leads, "brier"), contest.winner(leads, "auroc")) == ("lower", "higher")
+    assert verdict.winner({"unclear": leads["unclear"]}, "brier") is None
+    assert (verdict.winner(leads, "brier"), verdict.winner(leads, "auroc")) == ("lower", "higher")
 
 
 @pytest.mark.parametrize("rise", [1, 1.5])

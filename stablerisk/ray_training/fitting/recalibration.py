@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.evaluation.metrics import calibration_line
@@ -36,18 +37,25 @@ class _Labelled:
     label: np.ndarray
     weight: np.ndarray
     day: np.ndarray
+    person: np.ndarray
     group: Group
 
     @classmethod
     def of(cls, model: Model, rows: Rows, group: Group) -> "_Labelled":
-        return cls(model.logits(rows), rows["label"], rows["fit_weight"].astype(float), rows["day"], group)
+        person = pd.factorize(rows["subject_id"])[0]
+        return cls(model.logits(rows), rows["label"], rows["fit_weight"].astype(float), rows["day"], person, group)
 
     def where(self, keep: np.ndarray) -> "_Labelled":
-        return _Labelled(self.logits[keep], self.label[keep], self.weight[keep], self.day[keep], self.group)
+        return _Labelled(
+            self.logits[keep], self.label[keep], self.weight[keep], self.day[keep], self.person[keep], self.group
+        )
 
     @property
     def events(self) -> float:
-        return float(self.group.sum(self.label.sum(dtype=float)))
+        """Kish's effective number, by person: where horizons overlap, one event is the label of several rows."""
+        by_person = np.bincount(self.person, self.label * self.weight)
+        total, squares = self.group.sum([by_person.sum(), (by_person**2).sum()])
+        return float(total**2 / squares) if squares else 0.0
 
     @property
     def months(self) -> np.ndarray:

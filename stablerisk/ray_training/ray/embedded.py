@@ -47,7 +47,7 @@ class _NoAutoscaler(FixedScalingPolicy):
 
 class EmbeddedTrainer(TorchTrainer):
     def _initialize_and_run_controller(self, **settings: Any) -> Any:
-        settings["scaling_policy"] = _NoAutoscaler(self.scaling_config)
+        settings["scaling_policy"] = _NoAutoscaler(self.scaling_config)  # type: ignore[arg-type]
         return super()._initialize_and_run_controller(**settings)  # type: ignore[misc]
 
     def _create_default_callbacks(self) -> list[Any]:

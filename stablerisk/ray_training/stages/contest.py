@@ -4,14 +4,13 @@ Challengers learn from earlier dates, and are judged on the testing subjects of 
 """
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.evaluation import performance
-from stablerisk.ray_training.evaluation.performance import Judge
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
@@ -19,24 +18,17 @@ from stablerisk.ray_training.fitting.recalibration import YEAR, recalibrate, who
 from stablerisk.ray_training.fitting.task import Task, fitting_rows
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model, save_model
+from stablerisk.ray_training.stages import verdict
 from stablerisk.ray_training.stages.experiment import Experiment, fit_model, gathered, unseen_rows
 from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE
-from stablerisk.shared.stages.evaluation import Estimate, Lead
 from stablerisk.shared.stages.training import ContestRequest, ContestResult, Procedure
 from stablerisk.shared.storage.model_files import FORMAT
 
-IN_SERVICE = "in service"
-# A verdict hangs on an interval's end, which needs more replicates than a figure in a report.
-_REPLICATES = 1000
 _CLEAR_Z = 2.0
 _ONE_SEASON = "level_of_one_season"
 _YEAR_COMPLETED = "the model in service had the level of one season, and a whole year has now matured"
-_TOO_FEW = (
-    f"fewer than {FEWEST_PEOPLE} testing subjects of the latest matured date had the outcome, or were free of it, so "
-    "no model could be judged"
-)
 _SAME_DATES = (
     "Too few labels are older than the latest matured date, so models were judged on other subjects of the dates "
     "that they were fitted on. That says nothing about later dates."
@@ -48,12 +40,8 @@ _OLD_FORMAT = (
 )
 
 
-def winner(leads: dict[str, Lead], metric: str) -> str | None:
-    """The challenger with the best lead among those whose whole 95% interval is on the better side of 0."""
-    sign = 1 if metric in ("auroc", "auprc") else -1
-    estimates: dict[str, Estimate] = {name: getattr(lead, metric) for name, lead in leads.items()}
-    clear = [name for name, lead in estimates.items() if min(sign * (lead.low or 0), sign * (lead.high or 0)) > 0]
-    return max(clear, key=lambda name: sign * estimates[name].value, default=None)
+def _judged_splits(request: ContestRequest) -> tuple[str, ...]:
+    return ("test_post",) if request.in_service else performance.TEST_SPLITS
 
 
 def _season_weights(rows: Rows, judged_from: int, group: Group) -> np.ndarray:
@@ -77,35 +65,10 @@ def _contestants(experiment: Experiment, task: Task, in_service: Model | None) -
     known = labelled(task.all_rows)
     models = {"retrained": recalibrate(fitted.model, known, task.group)[0]}
     if in_service:
-        models[IN_SERVICE] = in_service
+        models[verdict.IN_SERVICE] = in_service
     if in_service and in_service.vocabulary.format == FORMAT:
         models["recalibrated"] = recalibrate(in_service, known, task.group, unseen_rows(task, fitted))[0]
     return models, experiment.procedure(fitted)
-
-
-def _verdict(table: pd.DataFrame, names: list[str], season: np.ndarray, request: ContestRequest) -> ContestResult:
-    judged = performance.judgeable(table[table.split == "test_post"])
-    judge = Judge(replicates=_REPLICATES, seed=request.seed, within_dates=request.fit.shared_dates)
-    thresholds = {name: performance.threshold_of(table, request.fit.balanced, name) for name in names}
-    metrics = {name: replace(judge, threshold=thresholds[name]).measure(judged, name) for name in names}
-    leads = {}
-    if IN_SERVICE in names:
-        all_year = judged.assign(weight=judged.weight * season[judged.label.astype(int)])
-        leads = {name: judge.lead(all_year, name, IN_SERVICE) for name in names if name != IN_SERVICE}
-        chosen = winner(leads, request.metric)
-        reason = (
-            f"the {chosen} model had a better {request.metric}"
-            if chosen
-            else f"no challenger's {request.metric} was better beyond chance"
-        )
-    else:
-        auroc = metrics["retrained"].auroc
-        chosen = "retrained" if (auroc.low or 0) > 0.5 else None
-        figures = f"{auroc.value:.2f} ({auroc.low:.2f} to {auroc.high:.2f})"
-        reason = "the first model" if chosen else f"the first model did not beat chance: its AUROC was {figures}"
-    return ContestResult.model_validate(
-        {"winner": chosen, "reason": reason, "metrics": metrics, "thresholds": thresholds, "leads": leads}
-    )
 
 
 def _judge(
@@ -115,10 +78,14 @@ def _judge(
     group = experiment.context.group
     season = _season_weights(rows, day_number(request.judged_from), group)
     sets_threshold = (rows["split"] == "valid") & (rows["day"] < (before or np.inf))
-    scored = rows.where((rows["split"] == "test_post") | sets_threshold)
+    scored = rows.where(rows.table.split.isin(_judged_splits(request)) | sets_threshold)
     table = gathered(scored.table.assign(**{name: expit(each.logits(scored)) for name, each in models.items()}), group)
-    result: ContestResult = group.gather(None if table is None else _verdict(table, list(models), season, request))[0]
-    return result
+    result = None
+    if table is not None and request.in_service:
+        result = verdict.on_challengers(table, list(models), season, request)
+    elif table is not None:
+        result = verdict.on_first_model(table, request)
+    return cast(ContestResult, group.gather(result)[0])
 
 
 def _has_a_season_s_level(model: Model, year: Rows, group: Group) -> bool:
@@ -134,9 +101,11 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
     group = context.group
     experiment = Experiment.load(request.fit, job.workspace, context)
     rows = experiment.rows
-    judged = performance.judgeable(rows.table[rows["split"] == "test_post"])
+    judged = performance.judgeable(rows.table[rows.table.split.isin(_judged_splits(request))])
     if group.sum(performance.people_by_class(judged)).min() < FEWEST_PEOPLE:
-        return ContestResult(winner=None, reason=_TOO_FEW)
+        who = "testing subjects of the latest matured date" if request.in_service else "testing subjects"
+        reason = f"fewer than {FEWEST_PEOPLE} {who} had the outcome, or were free of it, so no model could be judged"
+        return ContestResult(winner=None, reason=reason)
 
     in_service = load_model(job.workspace / request.in_service) if request.in_service else None
     before = experiment.first_judged_day(request.judged_from)
@@ -144,7 +113,7 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
     job.progress("judging")
     result = _judge(experiment, models, before, request)
     result = result.model_copy(update={"procedure": procedure, "judged_on_later_dates": bool(before)})
-    warnings = [] if before else [_SAME_DATES]
+    warnings = result.warnings + ([] if before else [_SAME_DATES])
     warnings += [_OLD_FORMAT] if in_service and "recalibrated" not in models else []
 
     # The verdict is in, so the judged date's fitting subjects can now help to set the level.
@@ -158,7 +127,7 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
         result = result.model_copy(update={"recalibration": how, "recalibrates": parent})
         warnings += [] if has_a_year else [_PART_OF_A_YEAR]
         model = experiment.published(model, job.out.name, request.seed, request.simulated)
-        about = model.about | {"as_of": request.as_of.isoformat(), _ONE_SEASON: not has_a_year}
+        about = {**model.about, "as_of": request.as_of.isoformat(), _ONE_SEASON: not has_a_year}
         if group.rank == 0:
             save_model(replace(model, about=about), job.out / "model")
     return result.model_copy(update={"warnings": warnings})

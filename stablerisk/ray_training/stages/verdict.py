@@ -1,0 +1,81 @@
+"""A contest's verdict, from the contestants' predictions for the testing subjects."""
+
+import numpy as np
+import pandas as pd
+
+from stablerisk.ray_training.evaluation import performance
+from stablerisk.ray_training.evaluation.performance import TEST_SPLITS, Judge
+from stablerisk.shared.privacy import FEWEST_PEOPLE
+from stablerisk.shared.stages.evaluation import Estimate, Lead, Metrics
+from stablerisk.shared.stages.training import ContestRequest, ContestResult
+
+IN_SERVICE = "in service"
+# A verdict hangs on an interval's end, which needs more replicates than a figure in a report.
+_REPLICATES = 1000
+_ALL_DATES = (
+    "The latest matured date alone could not show that the model beats chance, so its metrics are those of the "
+    "testing subjects on every matured date."
+)
+
+
+def winner(leads: dict[str, Lead], metric: str) -> str | None:
+    """The challenger with the best lead among those whose whole 95% interval is on the better side of 0."""
+    sign = 1 if metric in ("auroc", "auprc") else -1
+    estimates: dict[str, Estimate] = {name: getattr(lead, metric) for name, lead in leads.items()}
+    clear = [name for name, lead in estimates.items() if min(sign * (lead.low or 0), sign * (lead.high or 0)) > 0]
+    return max(clear, key=lambda name: sign * estimates[name].value, default=None)
+
+
+def _judge(table: pd.DataFrame, name: str, request: ContestRequest) -> Judge:
+    threshold = performance.threshold_of(table, request.fit.balanced, name)
+    return Judge(threshold, _REPLICATES, request.seed, request.fit.shared_dates)
+
+
+def _beats_chance(metrics: Metrics) -> bool:
+    return (metrics.auroc.low or 0) > 0.5
+
+
+def _is_in_line_with(latest: Metrics, overall: Metrics) -> bool:
+    return latest.auroc.value > 0.5 and (latest.auroc.high or 0) >= overall.auroc.value
+
+
+def on_first_model(table: pd.DataFrame, request: ContestRequest) -> ContestResult:
+    """Earlier dates count too if the latest cannot tell, unless it shows that the model has since got worse."""
+    judge = _judge(table, "retrained", request)
+    tested = performance.judgeable(table[table.split.isin(TEST_SPLITS)])
+    latest = tested[tested.split == "test_post"]
+    metrics = judge.measure(latest, "retrained") if min(performance.people_by_class(latest)) >= FEWEST_PEOPLE else None
+    warnings = []
+    if metrics is None or not _beats_chance(metrics):
+        overall = judge.measure(tested, "retrained")
+        if metrics is None or (_beats_chance(overall) and _is_in_line_with(metrics, overall)):
+            metrics = overall
+            warnings = [_ALL_DATES]
+    auroc = metrics.auroc
+    failure = (
+        f"the first model did not beat chance: its AUROC was {auroc.value:.2f} ({auroc.low:.2f} to {auroc.high:.2f})"
+    )
+    return ContestResult(
+        winner="retrained" if _beats_chance(metrics) else None,
+        reason="the first model" if _beats_chance(metrics) else failure,
+        metrics={"retrained": metrics},
+        thresholds={"retrained": judge.threshold},
+        warnings=warnings,
+    )
+
+
+def on_challengers(table: pd.DataFrame, names: list[str], season: np.ndarray, request: ContestRequest) -> ContestResult:
+    """`season` weights the judged rows, by label, for the leads."""
+    judged = performance.judgeable(table[table.split == "test_post"])
+    judges = {name: _judge(table, name, request) for name in names}
+    all_year = judged.assign(weight=judged.weight * season[judged.label.astype(int)])
+    leads = {name: judges[name].lead(all_year, name, IN_SERVICE) for name in names if name != IN_SERVICE}
+    chosen = winner(leads, request.metric)
+    better = f"the {chosen} model had a better {request.metric}"
+    return ContestResult(
+        winner=chosen,  # type: ignore[arg-type]
+        reason=better if chosen else f"no challenger's {request.metric} was better beyond chance",
+        metrics={name: judge.measure(judged, name) for name, judge in judges.items()},
+        thresholds={name: judge.threshold for name, judge in judges.items()},
+        leads=leads,
+    )
