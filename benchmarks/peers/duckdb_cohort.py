@@ -8,7 +8,7 @@ import sys
 
 import duckdb
 
-from stablerisk.shared.study.rules import BUILT_IN
+from stablerisk.shared.codes.built_in import BUILT_IN
 
 
 def _in_set(name):

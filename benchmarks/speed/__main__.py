@@ -1,17 +1,24 @@
 import argparse
-import shutil
 from pathlib import Path
 
 from benchmarks import speed
-from benchmarks.speed import cohorts, fitting, whole_job
+from benchmarks.speed import cohorts, commands, fitting, scaling, whole_job
 from benchmarks.speed.bench import Bench
 
 PARTS = {
-    "tensors": cohorts.claims_to_tensors,
+    "tensors": cohorts.beside_duckdb,
+    "pyhealth": cohorts.beside_pyhealth,
+    "rules": cohorts.many_rules,
+    "small": commands.small_studies,
+    "crosswalk": commands.crosswalk,
+    "update": commands.new_claims,
+    "predict": commands.predict,
+    "files": scaling.many_files,
+    "skew": scaling.skew,
+    "one-file": scaling.one_large_file,
     "weights": fitting.reweighting,
     "training": fitting.training,
     "whole": whole_job.run,
-    "skew": cohorts.skew,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks.speed", description=speed.__doc__)
@@ -19,9 +26,12 @@ parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
 parser.add_argument("--patients", type=int, default=1_178_997)
 parser.add_argument("--work", type=Path, default=Path("benchmarks/work/speed"))
 parser.add_argument("--pyhealth", type=Path, default=Path(".cache/pyhealth"), help="PyHealth's environment")
-options = parser.parse_args()
-bench = Bench(options.work.resolve(), options.patients, options.pyhealth)
-if "tensors" in options.parts:
-    shutil.rmtree(bench.workspace, ignore_errors=True)
-for name in options.parts:
+parser.add_argument("--synpuf", type=Path, help="a folder of CMS's DE-SynPUF files, for a whole run")
+parser.add_argument("--earlier", metavar="COMMIT", help="also time the commands of this commit")
+parser.add_argument("--gigabytes", type=float, default=20, help="the size of the one large file")
+options = vars(parser.parse_args())
+parts = options.pop("parts")
+bench = Bench(**options | {"work": options["work"].resolve()})
+for name in parts:
     PARTS[name](bench)
+bench.print_table()

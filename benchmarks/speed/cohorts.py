@@ -1,80 +1,82 @@
-"""Claims to cohort tensors: beside DuckDB and PyHealth, for six cohorts, at a tenth of the size, and with skew."""
+"""Claims to the tensors of a matched cohort, beside DuckDB and PyHealth, and a cohort of many rules."""
 
 import os
-import shutil
-from itertools import product
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import pandas as pd
+import polars as pl
 
 from benchmarks.speed.measuring import measured, show
-from stablerisk.shared.codes import icd
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.shared.codes.built_in import BUILT_IN
 from stablerisk.shared.study.file import with_overrides
 
 
-def _stages(pipeline, label):
-    found = {}
-    stages = {"ingest": lambda: pipeline.ingest, "tensors": lambda: pipeline.tensors, "cohort": pipeline.cohort}
-    for name, stage in stages.items():
-        with measured() as found[name]:
-            stage()
-        show(f"{name}, {label}", found[name])
-    return {name: figures["seconds"] for name, figures in found.items()}
+def _claims_to_tensors(bench, patients):
+    """The seconds of each step, from a cold start, and the cohort's rows."""
+    folder, claims = bench.claims(patients)
+    steps = {}
+    with measured() as whole, bench.pipeline(folder, workspace=bench.emptied("workspace")) as pipeline:
+        with measured() as steps["ingest"]:
+            assert pipeline.ingest
+        with measured() as steps["cohort"]:
+            cohort = pipeline.cohort()
+        with measured() as steps["tensors"]:
+            load_rows(pipeline.workspace.root, pipeline.cohort_tables(cohort))
+    for name, figures in steps.items():
+        show(f"{patients:,} patients, {name}", figures)
+    show(f"{patients:,} patients", whole | {"claims/s": claims / whole["seconds"]})
+    return whole["seconds"], cohort.result.attrition[-1].rows
 
 
 def _peer(bench, script, folder, *arguments):
     with TemporaryDirectory(dir=bench.work) as out, measured() as found:
         found |= bench.peer(script, folder, out, *arguments)
+    show(script, found)
     return found
 
 
-def claims_to_tensors(bench):
-    (folder, claims), (small_folder, small_claims) = bench.claims(bench.patients), bench.claims(bench.patients // 10)
-    with bench.pipeline(small_folder) as pipeline:
-        tenth = _stages(pipeline, "a tenth")
-    with bench.pipeline(folder) as pipeline:
-        whole, matched = _stages(pipeline, "everyone"), pipeline.cohort().summary["attrition"][-1]["rows"]
-        with measured() as others:
-            for outcome, days in product(("heart_failure", "stroke"), (360, 180, 90)):
-                changes = {"cohort.outcome": outcome, "cohort.design.window_days": days}
-                pipeline.about(with_overrides(pipeline.study, changes)).cohort()
-    seconds = sum(whole.values())
-    show("ours", {"seconds": seconds, "claims/s": claims / seconds})
-    show("six cohorts", {"times one": 1 + others["seconds"] / seconds, "seconds for five more": others["seconds"]})
-    show("ten times the patients", {f"times in {stage}": whole[stage] / tenth[stage] for stage in whole})
-    duckdb = _peer(bench, "duckdb_cohort", folder)
-    assert duckdb["rows"] == matched, "DuckDB's cohort is not ours"
-    show("DuckDB", duckdb | {"claims/s": claims / duckdb["seconds"], "times as fast": seconds / duckdb["seconds"]})
-    with TemporaryDirectory(dir=bench.work) as joined:
-        # PyHealth takes one file a table, and would be slowed by a table for each year.
-        for table in ("demo", "outpat", "inpat", "drug"):
-            years = (pd.read_csv(path, dtype=str) for path in sorted(Path(small_folder).glob(f"{table}*")))
-            pd.concat(years).to_csv(f"{joined}/{table}.csv", index=False)
-        pyhealth = _peer(bench, "pyhealth_cohort", joined, os.cpu_count())
-    pace = {"claims/s": small_claims / pyhealth["seconds"], "times as slow": pyhealth["seconds"] / sum(tenth.values())}
-    show("PyHealth, a tenth", pyhealth | pace)
+def beside_duckdb(bench):
+    tenth, _ = _claims_to_tensors(bench, bench.patients // 10)
+    seconds, rows = _claims_to_tensors(bench, bench.patients)
+    duckdb = _peer(bench, "duckdb_cohort", bench.claims(bench.patients)[0])
+    assert duckdb["rows"] == rows, f"DuckDB's cohort is not ours, which has {rows:,} rows"
+    bench.compare("claims to matched tensors", seconds, "DuckDB", duckdb["seconds"])
+    bench.compare("claims to matched tensors", seconds, "a tenth of the patients", tenth)
 
 
-def skew(bench):
-    with bench.pipeline(bench.claims(bench.patients)[0], {"cohort.design.match_on": []}) as pipeline:
-        assert pipeline.tensors
-        with measured() as found:
-            found["rows in it"] = pipeline.cohort().summary["attrition"][-2]["rows"]
-    show("one matching stratum for each period", found)
+def beside_pyhealth(bench):
+    seconds, _ = _claims_to_tensors(bench, bench.patients // 10)
+    folder, _ = bench.claims(bench.patients // 10)
+    # PyHealth takes one file a table, and would be slowed by a table for each year.
+    joined = bench.emptied("joined")
+    for table in ("demo", "outpat", "inpat", "drug"):
+        years = [pl.read_csv(path, infer_schema=False) for path in sorted(folder.glob(f"{table}*"))]
+        pl.concat(years, how="diagonal").write_csv(joined / f"{table}.csv")
+    pyhealth = _peer(bench, "pyhealth_cohort", joined, os.cpu_count())
+    bench.compare("the same, a tenth of the patients", seconds, "PyHealth", pyhealth["seconds"])
 
-    folder, rng, size = bench.work / "skewed", np.random.default_rng(0), 1_000_000
-    shutil.copytree(bench.claims(10_000)[0], folder, dirs_exist_ok=True)
-    enrolled = pd.read_csv(Path(folder) / "enroll14.csv").query("DTSTART == '01/01/2014' and DTEND == '12/31/2014'")
-    codes = [code for code in icd.gem() if code.startswith(("5", "7"))]
-    heavy = {"SVCDATE": np.datetime64("2012-01-01") + rng.integers(1300, size=size), "DX1": rng.choice(codes, size)}
-    subject = enrolled.ENROLID.iloc[0]
-    pd.DataFrame({"ENROLID": subject} | heavy).to_csv(folder / "outpat_heavy.csv", index=False)
-    changes = {"cohort.design": {"kind": "landmark", "dates": ["2014-07-01"], "horizon_days": 180}, "shift": None}
-    changes |= {"cohort.require": [], "train": {"method": "none", "epochs": 2, "baselines": False}}
-    with bench.pipeline(folder, changes) as pipeline, measured() as found:
-        found["most codes in a visit"] = max(
-            split["most_codes_a_visit"] for split in pipeline.train().summary["statistics"].values()
-        )
-    show("one subject with a million claims, through training", found)
+
+def _twenty_rules():
+    """Twenty code sets, in two-route phenotypes, look-back windows and plain exclusions."""
+    sets = [BUILT_IN[name] for name in ("cad", "hypertension", "diabetes", "hyperlipidemia", "ckd", "copd", "asthma")]
+    phenotypes = [
+        {"any": [codes | {"setting": "inpatient"}, codes | {"count": 2, "days_apart": 30, "within_days": 730}]}
+        for codes in sets
+    ]
+    recent = [BUILT_IN[name] | {"last_days": 365} for name in ("stroke", "dementia", "depression")]
+    return {"cohort.require": [{"any": phenotypes}], "cohort.exclude": [*recent, "osteoporosis", "cancer"]}
+
+
+def many_rules(bench):
+    design = {"kind": "landmark", "dates": ["2014-01-01", "2015-01-01", "2016-01-01"], "horizon_days": 365}
+    one_rule = {"cohort": {"outcome": "heart_failure", "design": design}, "shift": None, "train": {}}
+    timed = {}
+    with bench.pipeline(bench.claims(bench.patients)[0], one_rule) as pipeline:
+        assert pipeline.ingest
+        bench.emptied("workspace/cohort")
+        # The first of the three pays for Spark's start.
+        for name, changes in (("Spark's start", {"seed": 1}), ("one rule", {}), ("twenty rules", _twenty_rules())):
+            with measured() as timed[name]:
+                cohort = pipeline.about(with_overrides(pipeline.study, changes)).cohort()
+            show(f"a cohort with {name}", timed[name] | {"rows": cohort.result.attrition[-1].rows})
+    bench.compare("a cohort of twenty rules", timed["twenty rules"]["seconds"], "one", timed["one rule"]["seconds"])

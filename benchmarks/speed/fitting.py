@@ -9,16 +9,15 @@ import torch
 
 from benchmarks.peers import dense
 from benchmarks.speed.measuring import measured, show
-from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.pipeline.fitting import training_inputs
 from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.ray_training.evaluation.description import code_shift
 from stablerisk.ray_training.evaluation.metrics import Scored
 from stablerisk.ray_training.fitting.learners import Neural
 from stablerisk.ray_training.fitting.loop import Context, Trainer
-from stablerisk.ray_training.fitting.task import Fitted
 from stablerisk.ray_training.methods import reweight
 from stablerisk.ray_training.models.network import Network
-from stablerisk.ray_training.stages.experiment import make_task
+from stablerisk.ray_training.stages.experiment import Experiment
 from stablerisk.shared.study.settings import Train
 
 # The dense model sets the limit: it takes minutes an epoch on the whole cohort.
@@ -27,18 +26,18 @@ TRAIN_ROWS, VALID_ROWS, MOST_EPOCHS = 6400, 3000, 8
 
 def _task(bench):
     with bench.pipeline(bench.claims(bench.patients)[0]) as pipeline:
-        inputs = pipeline.training_inputs(pipeline.cohort())
-    rows = load_rows(inputs)
-    return make_task(pipeline.study, rows, inputs, Context()), rows
+        fit = training_inputs(pipeline, pipeline.cohort())
+    experiment = Experiment.load(fit, pipeline.workspace.root, Context())
+    return experiment.task(), experiment.rows
 
 
 def reweighting(bench):
     task, rows = _task(bench)
 
     def closed(train):
-        found = code_shift(task.shift, Fitted(None, train, task.valid), rows)
-        gaps = {f"of the gap to {name} closed": share for name, share in found["gap_closed"].items()}
-        return gaps | {"effective share": found["effective_share"]}
+        found = code_shift(task.shift, train, rows)
+        gaps = {f"of the gap to {name} closed": share for name, share in found.gap_closed.items()}
+        return gaps | {"effective share": found.effective_share}
 
     with measured() as ours:
         train = reweight.learn_weights(task)[0]

@@ -7,15 +7,20 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+# What each kind of process has in its command line.
+_KINDS = {"-m stablerisk.spark_jobs": "Spark's driver", "pyspark.daemon": "Spark task", "RayTrainWorker": "Ray worker"}
+
 
 def _gigabytes_now():
     """Resident memory: of all the processes, and of the largest of each kind."""
-    found, own = Counter(), psutil.Process()
+    found = Counter()
+    own = psutil.Process()
     for process in (own, *own.children(recursive=True)):
         with suppress(psutil.Error):
-            size, command = process.memory_info().rss / 2**30, " ".join(process.cmdline())
+            size = process.memory_info().rss / 2**30
+            command = " ".join(process.cmdline())
             found["GB"] += size
-            for mark, kind in (("-m stablerisk.spark_jobs", "Spark's Python driver"), ("RayTrainWorker", "Ray worker")):
+            for mark, kind in _KINDS.items():
                 if mark in command:
                     found[f"GB, {kind}"] = max(found[f"GB, {kind}"], size)
     return found
@@ -24,18 +29,24 @@ def _gigabytes_now():
 @contextmanager
 def measured():
     """Yields a dict, which is filled in by the end of the block."""
-    found, peaks, ended = {}, Counter(), threading.Event()
+    found = {}
+    peaks = Counter()
+    ended = threading.Event()
 
     def watch():
         while not ended.wait(0.5):
             peaks.__ior__(_gigabytes_now())
 
-    watcher, started = threading.Thread(target=watch), time.perf_counter()
+    watcher = threading.Thread(target=watch)
+    started = time.perf_counter()
+    before = psutil.cpu_times()
     watcher.start()
     try:
         yield found
     finally:
         found["seconds"] = time.perf_counter() - started
+        idle = (psutil.cpu_times().idle - before.idle) / psutil.cpu_count()
+        found["% of the cores busy"] = 100 * (1 - idle / found["seconds"])
         ended.set()
         watcher.join()
         found |= peaks

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from benchmarks.speed.measuring import measured, show
-from stablerisk import results
+from stablerisk import studying
 
 # Four dates before the shift give a million rows to reweight.
 DATES = ["2013-07-01", "2014-01-01", "2014-07-01", "2015-01-01", "2015-12-01", "2016-07-01"]
@@ -18,7 +18,7 @@ STUDY = {
 # The progress labels at which a new step of training begins.
 _STEPS = {
     "starting": "start Ray",
-    "loading tensors": "load",
+    "loading histories": "load",
     "fitting the autoencoder": "reweight",
     "fitting reweight": "train",
     "fitting none": "train",
@@ -37,9 +37,9 @@ def _steps(bench, patients):
             current.close()
             found[step] = current.enter_context(measured())
 
-    with bench.pipeline(bench.claims(patients)[0], STUDY) as opened, current:
+    with bench.pipeline(bench.claims(patients)[0], STUDY, bench.emptied("commands")) as opened, current:
         pipeline = replace(opened, progress=on_progress)
-        result = results.of_training(pipeline, with_drift=False)
+        result = studying.train(pipeline, whole_report=False)
     for step, figures in found.items():
         show(f"{patients:,} patients, {step}", figures)
     rows = {f"{split} rows": counts["rows"] for split, counts in result["splits"].items()}
