@@ -91,6 +91,11 @@ def random_subjects(count, seed):
         periods = [(rng.choice([0, 0, min(_day(rng), end)]), end), (end + rng.choice([1, 1, 2, 40]), 5000)]
         last = rng.choice([LAST_DAY, LAST_DAY, LAST_DAY, 250])
         days = [day for _ in range(rng.choice([1, 3, 6, 12, 25])) if (day := _day(rng)) <= last]
+        claims = [claim for day in days for claim in _claims(rng, day)]
+        if last < LAST_DAY:
+            # Regular visitors who then fall silent.
+            earlier = range(0, -rng.randrange(900), -rng.choice([30, 60, 120]))
+            claims += [Claim(day, day, "outpatient", ("Z0000",), amount=100) for day in earlier]
         subjects.append(
             Subject(
                 id=f"s{number}",
@@ -98,7 +103,7 @@ def random_subjects(count, seed):
                 born=on(_day(rng)).replace(year=rng.choice([1950, 1951, 1952])),
                 death=rng.choice([_day(rng), end + 31, end + 32]) if rng.random() < 0.2 else None,
                 enrolment=periods[: rng.choice([1, 2, 2, 2])],
-                claims=[claim for day in days for claim in _claims(rng, day)],
+                claims=claims,
             )
         )
     return subjects

@@ -169,6 +169,10 @@ def test_matched_sets_are_as_many_as_the_oracle_s_strata_allow(sites, seed):
     )
     cases = Counter((sexes[subject], visits) for subject, _, visits, label in eligible if label)
     others = Counter((sexes[subject], visits) for subject, _, visits, label in eligible if not label)
+    if not cases & others:
+        with pytest.raises(InputError, match="no row is left after the rule 'matched'"):
+            sites[0].cohort(cohort)
+        return
     found = sites[0].cohort(cohort)
     assert set(records(found, ENDING[:4])) <= set(eligible), cohort
     assert found.subject_id.is_unique
@@ -197,7 +201,14 @@ def test_a_random_post_split_divides_the_later_sets_by_hash_and_not_by_date(site
 def test_silence_censors_no_one_when_the_outcome_is_death(sites):
     cohort = {"design": {"kind": "landmark", "dates": [200], "horizon_days": 350}, "outcome": {"event": "death"}}
     assert "censored" not in set(sites[1].cohort(cohort).event)
-    assert "censored" in set(sites[1].cohort(cohort | {"outcome": "admission"}).event)
+
+
+def test_without_enrolment_a_regular_visitor_who_falls_silent_is_censored(sites):
+    cohort = {"design": {"kind": "landmark", "dates": [200], "horizon_days": 350}, "outcome": {"event": "admission"}}
+    source = sites[1].source()
+    rows = [(each.id, on(day), *rest) for each in SUBJECTS for day, *rest in row_oracle.landmark(each, cohort, source)]
+    assert sum(row[-1] == "censored" for row in rows) > 5
+    assert_same(records(sites[1].cohort(cohort), ENDING), sorted(rows, key=repr), cohort)
 
 
 def test_every_row_of_a_subject_is_in_one_fold_and_on_one_side(sites):

@@ -149,8 +149,10 @@ def coverage(days: pl.DataFrame, delays: pl.DataFrame, enrolment_changes: pl.Dat
             signs += [(end - timedelta(days=short), short, "falling volume")] if short else []
     by_paid_dates = [sign for sign in signs if sign[2] == "paid dates" and sign[1]]
     _, lag, shown_by = max(by_paid_dates or signs, key=lambda sign: sign[1])
-    # Only a busy source shows closely where its records stop.
-    margin = relativedelta(months=1) if median(months.values()) >= BUSY_MONTH else relativedelta(years=20)
+    # Only a busy source shows closely where its records stop. Years of thin history before do not make it less so.
+    last_year = [months[end.replace(day=1) - relativedelta(months=back)] for back in range(12)]
+    is_busy = max(median(months.values()), median(last_year)) >= BUSY_MONTH
+    margin = relativedelta(months=1) if is_busy else relativedelta(years=20)
     return Coverage(
         start=max(days.select(pl.min("date")).item(), _edge_month(months, from_end=False)),
         end=end,
