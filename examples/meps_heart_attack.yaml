@@ -12,8 +12,6 @@ source:
     - {file: conditions.parquet, subject: person_id, date: date, code: code, system_column: system}
 cohort:
   outcome: myocardial_infarction
-  # A heart attack before the survey shows only as an old one, and MEPS keeps three characters of a code.
-  exclude: [{name: old heart attack, icd9: [412], icd10: []}]
   min_age: 40
   min_visits: 0
   # January 1st is 364 days before December 31st.

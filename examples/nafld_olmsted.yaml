@@ -21,6 +21,8 @@ source:
 cohort:
   outcome: {name: heart failure, codes: [heart failure]}
   min_visits: 0
+  # The tables hold findings and not visits, so a first record says nothing of how long someone was observed.
+  min_history_days: 0
   design: {kind: landmark, dates: [2000-01-01], horizon_days: 1825}
 features: {kinds: [diagnosis, lab]}
 train: {backbone: gru, method: none}

@@ -71,7 +71,7 @@ def test_a_rule_picks_the_people_that_it_means(build, rule, people):
         ({"outcome": {"set": "stroke", "setting": "inpatient"}}, "no inpatient care"),
         ({"outcome": {"set": "stroke", "position": "primary"}}, "which code of a claim is primary"),
         ({"outcome": {"paid_above": 100}}, "no amounts"),
-        ({"outcome": "hcc"}, "nothing in the source matches"),
+        ({"require": ["hcc"]}, "nothing in the source matches"),
     ],
 )
 def test_a_rule_that_would_mislead_on_this_source_is_refused(build, keys, message):
@@ -82,6 +82,7 @@ def test_a_rule_that_would_mislead_on_this_source_is_refused(build, keys, messag
 def test_the_result_lists_each_code_that_matched_nothing(build):
     found = build(exclude=[{"name": "diabetes", "icd9": ["250.x0", "250.x2"], "icd10": ["E11", "E13"]}])
     assert "These codes of diabetes matched nothing: 250.x2, E13." in found["warnings"]
+    assert "No one in the source has the outcome, so no model can be trained." in build(outcome="hcc")["warnings"]
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)

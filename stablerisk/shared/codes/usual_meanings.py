@@ -1,6 +1,6 @@
 """What an ICD-9 category usually means in ICD-10, where the vote of its codes says otherwise.
 
-Most of the codes within 250 are of rare kinds of diabetes, so counting codes misleads. Each entry is, of the categories
+Half of the codes within 250 are type 1, yet few patients are, so a count misleads. Each entry is, of the categories
 that the GEM allows, the one that the same people were given the next year in AHRQ's Medical Expenditure Panel Survey.
 benchmarks/usual_meanings.py derives the table.
 """

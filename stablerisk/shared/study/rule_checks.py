@@ -50,8 +50,12 @@ def check_rules(
             found += _several_systems(leaf, codes) if isinstance(leaf, CodeSet) else []
             found += _mixed_units(leaf, lab_units) if isinstance(leaf, LabRule) else []
             notes += _notes(leaf, codes, quality, lab_units)
-        if not found and role in ("outcome", "index", "require") and not _has_matches(rule, codes, quality):
-            found.append("nothing in the source matches it. Look at its codes, and at the source's code systems.")
+        if not found and not _has_matches(rule, codes, quality):
+            if role in ("index", "require"):
+                found.append("nothing in the source matches it. Look at its codes, and at the source's code systems.")
+            # Its rows are still right, and training refuses them for having one class.
+            if role == "outcome":
+                notes.append("No one in the source has the outcome, so no model can be trained.")
         problems += [f"  cohort {role}, {_name(rule)}: {problem}" for problem in dict.fromkeys(found)]
     if problems:
         raise InputError("The rules do not suit this source:\n" + "\n".join(problems))

@@ -51,6 +51,8 @@ def _label(name: str) -> str:
 def _code_set(rule: CodeSet) -> str:
     codes = _codes_in_words(rule) + (f"; but not {_codes_in_words(rule.without)}" if rule.without else "")
     what = "a primary code" if rule.position else "a code"
+    if rule.name == codes:
+        return f"{what} for {codes}"
     return f"{what} for {_label(rule.name)} ({codes})" if rule.name else f"{what} among {codes}"
 
 
