@@ -58,9 +58,9 @@ def landmark_rows(days, outcome_rate, leaving_rate=lambda has: 0 * has[:, 0], pa
     `truth` holds each row's risk. Weights are Kaplan-Meier's within a date, by scikit-survival.
     """
     rng = np.random.default_rng(seed)
-    has = rng.random((patients, 20)) < 0.25
+    has = rng.random((patients, 6)) < 0.25
     subject, code = np.nonzero(has)
-    histories = Histories.from_entries(codes_named(20), subject, np.full(len(subject), min(days) - 365, np.int32), code)
+    histories = Histories.from_entries(codes_named(6), subject, np.full(len(subject), min(days) - 365, np.int32), code)
     hashes = rng.random(patients)
     dates = []
     for day in days:

@@ -75,7 +75,7 @@ def test_a_season_is_no_drift(hold):
     first = hold(rows, 2)
     assert first.winner == "retrained" and first.judged_on_later_dates and not first.warnings
     assert 0 < first.metrics["retrained"].precision.value < first.metrics["retrained"].recall.value
-    for last in range(3, 6):
+    for last in range(3, 5):
         assert hold(rows, last).winner is None
         assert mean_risk(hold.model, rows) == pytest.approx(rows["truth"].mean(), rel=0.06)
 

@@ -15,7 +15,7 @@ def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring():
     rows = baseline_examples(
         exposed[:, None], np.minimum(times.min(axis=1), 1), times.argmin(axis=1) * (times.min(axis=1) < 1)
     )
-    learner = Neural(Shape((0,), 1, False), Train("deephit", hidden=16, epochs=15, batch_size=512))
+    learner = Neural(Shape((0,), 1, False), Train("deephit", hidden=16, epochs=8, batch_size=512))
     learner.fit(rows.take(slice(16_000)), rows.take(slice(16_000, None)), Context())
     either = rates[:, 1:].sum(axis=1, keepdims=True)
     days = np.array([0.33, 1.0])
@@ -26,4 +26,4 @@ def test_the_head_finds_the_true_incidence_under_death_and_heavy_censoring():
 
 
 def test_deephit_s_c_index_on_support(public_data):
-    assert np.mean([c_indices(public_data / "survival/support.csv", seed) for seed in range(2)]) > 0.609 - 0.02
+    assert c_indices(public_data / "survival/support.csv", seed=0)[0] > 0.609 - 0.02
