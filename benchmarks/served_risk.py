@@ -40,6 +40,8 @@ class Situation:
     every_months: int = 6
     horizon_days: int = 180
     stray_claim: bool = False
+    # False where the record says so little that no model is sure to beat chance, and so to be put in service.
+    is_served: bool = True
 
 
 SITUATIONS = {
@@ -50,7 +52,7 @@ SITUATIONS = {
     "already_ill": Situation({"already_ill": 0.1, "stay_years": 3.5}),
     "leaving_by_record": Situation({"leaving_by_record": True}, horizon_days=365),
     "no_enrolment": Situation({"enrolment": False}),
-    "admissions_only": Situation(HOSPITAL, horizon_days=365),
+    "admissions_only": Situation(HOSPITAL, (date(2016, 7, 1),), horizon_days=365, is_served=False),
     "seasons": Situation({"seasons": True}, QUARTERS, every_months=3),
     # The 180 days from October span both seasons, so a risk that knows no season can be right.
     "all_at_once": Situation(HARD, QUARTERS[3:], every_months=3),
@@ -90,14 +92,23 @@ def _holders_of_job_loss(folder: Path, day: date) -> pd.Series:
     return claims.ENROLID[day >= claims.SVCDATE].astype(str)
 
 
+def _served_scores(study: Study, day: date, workspace: Path) -> pd.DataFrame:
+    stablerisk.retrain(study, day, workspace)
+    return DeltaTable(stablerisk.score(study, day, workspace)["predictions"]).to_pandas()
+
+
+def _study_scores(study: Study, day: date, workspace: Path) -> pd.DataFrame:
+    scores = DeltaTable(stablerisk.train(study, workspace)["predictions"]).to_pandas()
+    return scores[scores.prediction_date == day]
+
+
 def served(situation: Situation, work: Path, patients: int, backbone: str, method: str = "auto") -> pd.DataFrame:
     """A row for each subject and day scored: `probability`, `truth`, and whether the record shows a job loss."""
     simulation = write_claims(situation, work / "claims", patients)
     study = study_of(situation, work / "claims", backbone, method)
     days = []
     for day in situation.days:
-        stablerisk.retrain(study, day, work / "workspace")
-        scores = DeltaTable(stablerisk.score(study, day, work / "workspace")["predictions"]).to_pandas()
+        scores = (_served_scores if situation.is_served else _study_scores)(study, day, work / "workspace")
         truth = true_risk(simulation, OUTCOME, day, situation.horizon_days, steps=6, knows_onset=False)
         jobless = _holders_of_job_loss(work / "claims", day) if simulation.leaving_by_record else []
         # Whoever was diagnosed unseen has no first diagnosis to come.
@@ -162,7 +173,7 @@ def _report(name: str, backbone: str, scores: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--patients", type=int, default=50_000)
+    parser.add_argument("--patients", type=int, default=100_000)
     parser.add_argument("--backbones", nargs="+", default=["logistic", "gru"])
     parser.add_argument("--situations", nargs="+", default=list(SITUATIONS), choices=SITUATIONS)
     given = parser.parse_args()
