@@ -79,7 +79,7 @@ def make_hazard(
 def draw_course(rng: np.random.Generator, outcome: Outcome, hazard: Hazard) -> Course:
     count, steps = hazard.rates.shape
     spent = np.column_stack([np.zeros(count), np.cumsum(np.diff(hazard.breaks, axis=1) * hazard.rates, axis=1)])
-    budget: np.ndarray = rng.exponential(size=count)
+    budget = np.asarray(rng.exponential(size=count))
     at = (np.arange(count), np.minimum((spent <= budget[:, None]).sum(axis=1), steps) - 1)
     onset = hazard.breaks[at] + (budget - spent[at]) / hazard.rates[at]
     diagnosed = onset + rng.exponential(outcome.lead_days, count)

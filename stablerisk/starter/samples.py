@@ -74,7 +74,8 @@ class Table:
             if self.header.storage == "csv":
                 pieces = csv_pieces(block, _ANY_ENCODING)
             else:
-                pieces = typed_pieces(block, Source(format="meds", path=file.path, encoding=_ANY_ENCODING))
+                # Of a source, only the encoding matters here.
+                pieces = typed_pieces(block, Source.model_construct(format="table", encoding=_ANY_ENCODING))
             first = next(pieces, None)
         return first.table.slice(0, SAMPLE_ROWS) if first else None
 
