@@ -65,3 +65,8 @@ def test_fewer_members_are_no_lag():
     rows = pl.concat([claims(), claims(seed=1).filter(pl.col("date") <= halved)])
     changes = pl.DataFrame({"day": [0, day_number(halved) + 1, day_number(END) + 1], "change": [2000, -1000, -1000]})
     assert (covered(rows, enrolment=changes).lag_days, covered(rows).lag_days) == (0, 84 + 28)
+
+
+def test_years_of_thin_history_do_not_hide_late_claims():
+    history = [claims(seed, count=2000, end=END - timedelta(days=1096 * seed)) for seed in (1, 2, 3)]
+    assert covered(claims(mean_lag=45), *history).lag_shown_by == "falling volume"

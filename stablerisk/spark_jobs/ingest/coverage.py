@@ -65,9 +65,11 @@ def _quantile(table: pl.DataFrame, column: str, share: float) -> int:
 
 
 def is_regular(days: pl.DataFrame) -> bool:
-    """Whether most months are busy. A yearly table is not, nor one whose dates were shifted for each patient."""
-    months = (_quantile(days, "date", 0.99) - _quantile(days, "date", 0.01)) // 30 + 1
-    return sum(count >= BUSY_MONTH for count in rows_by_month(days).values()) > months / 2
+    """Whether most months of its last two years are busy. Not so a yearly table, or dates shifted for each patient."""
+    last = _quantile(days, "date", 0.99)
+    first = max(_quantile(days, "date", 0.01), last - 730)
+    recent = rows_by_month(days.filter(pl.col("date").to_physical() >= first))
+    return sum(count >= BUSY_MONTH for count in recent.values()) > ((last - first) // 30 + 1) / 2
 
 
 def _rows_between(days: pl.DataFrame, after: np.ndarray, until: np.ndarray) -> np.ndarray:
