@@ -3,11 +3,13 @@
 Each returns the sum of its tasks' answers, which Spark adds up, so the driver never holds one for each task.
 """
 
+import gc
 import os
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
@@ -69,6 +71,12 @@ def _running_total(answers: Iterable[Any]) -> Any:
     return total(held)
 
 
+@cache
+def _spare_modules_from_collection(module_count: int) -> None:
+    """Spark collects garbage after every task, and walking the imported libraries takes longer than a small task."""
+    gc.freeze()
+
+
 def as_task(function: Callable[..., Iterable[Any]]) -> Callable[..., Iterator[Any]]:
     """Executors get the driver's storage credentials with the task, and so not through Spark's settings or logs."""
     credentials = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
@@ -76,6 +84,7 @@ def as_task(function: Callable[..., Iterable[Any]]) -> Callable[..., Iterator[An
 
     def run(*arguments: Any) -> Iterator[Any]:
         os.environ.update({name: value for name, value in credentials.items() if name not in files} | os.environ)
+        _spare_modules_from_collection(len(sys.modules))
         try:
             yield from function(*arguments)
         except InputError as error:
@@ -118,9 +127,10 @@ class Shuffle:
         summary_partition = self.partitions
 
         def run(number: int, parcels: Iterable[Any]) -> Iterable[Any]:
+            # Spark ends a Python worker that leaves its input unread, and the next must import everything again.
+            in_order = sorted((parcel[1] for parcel in parcels), key=lambda parcel: parcel[0])
             if number == summary_partition:
                 return ()
-            in_order = sorted((parcel[1] for parcel in parcels), key=lambda parcel: parcel[0])
             return function(number, [content for _, content in in_order])
 
         return self._sent.mapPartitionsWithIndex(as_task(run))

@@ -40,6 +40,8 @@ def _embedded(settings: Spark) -> dict[str, str]:
         "spark.sql.warehouse.dir": tempfile.gettempdir(),
         # Parcels are compressed already.
         "spark.shuffle.compress": "false",
+        # One file for each task, where the default opens one for each bucket too.
+        "spark.shuffle.sort.bypassMergeThreshold": "1",
     }
 
 

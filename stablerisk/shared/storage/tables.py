@@ -78,14 +78,13 @@ def read_file(path: UPath, columns: Sequence[str] | None = None, as_dictionary: 
             raise InputError(f"{path} is damaged. Delete it, and the next command rebuilds its table.") from None
 
 
-def write_file(folder: UPath, prefix: str, rows: pa.Table, plain: Sequence[str] = ()) -> FileSizes:
-    """Under a new name, so that a task that is tried twice overwrites nothing. `plain` columns get no dictionary."""
+def write_file(folder: UPath, prefix: str, rows: pa.Table) -> FileSizes:
+    """Under a new name, so that a task that is tried twice overwrites nothing."""
     content = pa.BufferOutputStream()
     pq.write_table(
         rows,
         content,
         row_group_size=2**26,
-        use_dictionary=[name for name in rows.column_names if name not in plain],
         dictionary_pagesize_limit=2**28,
         write_batch_size=16_384,
         write_statistics=False,

@@ -89,9 +89,9 @@ def _rule_matches(design: Design, codes: CodeFacts, timelines: Timelines) -> Cou
 
 
 def choose_rows(
-    design: Design, codes: CodeFacts, buckets: int, bucket: Bucket, given: pl.DataFrame | None = None
+    design: Design, codes: CodeFacts, matchers: int, bucket: Bucket, given: pl.DataFrame | None = None
 ) -> Iterator[Parcel]:
-    """Rows that are to be matched go to their stratum, and others stay with their bucket."""
+    """Rows that are to be matched go to one of `matchers` tasks by their stratum, and others stay with their bucket."""
     timelines = read_timelines(design, codes, bucket)
     funnel = design.rows(timelines, given)
     rows = funnel.rows.with_columns(timelines.subjects["subject_id"].gather(funnel["subject"]), bucket=bucket.number)
@@ -103,7 +103,7 @@ def choose_rows(
     )
     yield SUMMARY, chosen
     if design.is_matched:
-        yield from split_by(rows, pl.Series(bucket_of(rows["stratum"].cast(pl.String), buckets)))
+        yield from split_by(rows, pl.Series(bucket_of(rows["stratum"].cast(pl.String), matchers)))
     elif len(rows):
         yield bucket.number, packed(rows)
 

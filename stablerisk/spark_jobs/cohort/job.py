@@ -28,6 +28,8 @@ from stablerisk.spark_jobs.cohort.splits import SPLITS
 from stablerisk.spark_jobs.features import feature_lookup
 
 _VERSION_OF_SYSTEM = {"icd9cm": 0, "icd9proc": 0, "icd10cm": 1, "icd10pcs": 1}
+# A matched design has one row a subject, so a task can match the rows of many buckets.
+_BUCKETS_A_MATCHER = 16
 
 
 def _code_facts(codes: pl.DataFrame, request: CohortRequest) -> choosing.CodeFacts:
@@ -42,12 +44,13 @@ def _code_facts(codes: pl.DataFrame, request: CohortRequest) -> choosing.CodeFac
 
 
 def _choose(cluster: Cluster, design: Design, codes: choosing.CodeFacts, buckets: list[Bucket]) -> Shuffle:
-    choose = partial(choosing.choose_rows, design, codes, len(buckets))
+    receivers = len(buckets) // _BUCKETS_A_MATCHER + 1 if design.is_matched else len(buckets)
+    choose = partial(choosing.choose_rows, design, codes, receivers)
     if not isinstance(design.cohort.design, Table):
-        return cluster.shuffle(buckets, choose, len(buckets))
+        return cluster.shuffle(buckets, choose, receivers)
     send = partial(own_rows.send_to_buckets, len(buckets), design.cohort.outcome is None)
     given = cluster.shuffle(own_rows.files_of(design.cohort.design), send, len(buckets))
-    return given.send_on(lambda number, parcels: choose(buckets[number], own_rows.received(parcels)), len(buckets))
+    return given.send_on(lambda number, parcels: choose(buckets[number], own_rows.received(parcels)), receivers)
 
 
 def _rule_matches(counts: Counts | None, cohort: Cohort) -> list[RuleMatches]:

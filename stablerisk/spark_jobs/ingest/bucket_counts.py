@@ -50,7 +50,11 @@ class BucketCounts:
 
 
 def read_for_counting(path: UPath, codes: pl.DataFrame) -> EventsFile:
-    stored = tables.read_file(path, _READ, as_dictionary=_TEXTS)
+    return for_counting(tables.read_file(path, _READ, as_dictionary=_TEXTS), codes)
+
+
+def for_counting(events: pa.Table, codes: pl.DataFrame) -> EventsFile:
+    stored = events.select(_READ)
     code_ids = stored["code_id"].to_numpy()
     firsts = np.flatnonzero(stored["first_of_claim"].to_numpy())
     claims = stored.drop_columns(["position", "first_of_claim", "unit"]).take(firsts)
@@ -58,7 +62,7 @@ def read_for_counting(path: UPath, codes: pl.DataFrame) -> EventsFile:
     # A birth, or the end of an enrolment, is no sign of care.
     is_care = ~codes["kind"].is_in(["demographic", "adjustment"]).to_numpy()[code_ids[firsts]]
     frame = pl.DataFrame(claims.set_column(0, "subject", ids.indices)).with_columns(
-        events=np.diff(firsts, append=len(code_ids)), is_care=is_care
+        pl.col("setting", "file_id").cast(pl.Categorical), events=np.diff(firsts, append=len(code_ids)), is_care=is_care
     )
     is_lab = (codes["kind"] == "lab").to_numpy()
     labs = stored.select(["code_id", "unit"])

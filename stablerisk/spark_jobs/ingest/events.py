@@ -14,8 +14,6 @@ from stablerisk.shared.storage import tables
 # The claims of a bucket: their codes are ids of the `codes` table, and each knows its file.
 STORED_CLAIMS = pl.Schema({**CLAIMS, "codes": pl.List(pl.Int32), "admitted": pl.Date, "file_id": pl.Categorical()})
 _OF_CODE = ("kind", "system", "code", "level")
-# Dates repeat in runs, which compress as they are.
-PLAIN_COLUMNS = ("date", "known_on", "admitted", "claim_start", "first_of_claim", "value", "low", "high")
 
 
 def with_all_columns(claims: pl.DataFrame) -> pl.DataFrame:

@@ -12,7 +12,14 @@ from stablerisk.shared.storage.tables import FileSizes
 from stablerisk.spark_jobs.cluster import unpacked
 from stablerisk.spark_jobs.ingest import claims as together
 from stablerisk.spark_jobs.ingest import events, subjects
-from stablerisk.spark_jobs.ingest.bucket_counts import BucketCounts, count_bucket, event_spans, read_for_counting
+from stablerisk.spark_jobs.ingest.bucket_counts import (
+    BucketCounts,
+    EventsFile,
+    count_bucket,
+    event_spans,
+    for_counting,
+    read_for_counting,
+)
 from stablerisk.spark_jobs.ingest.schemas import SCHEMAS
 
 NO_DISCHARGE = "the row's visit has no discharge date"
@@ -61,13 +68,16 @@ class _BucketWriter:
             self.parcels[table].append(parcel)
         self.written: dict[str, FileSizes] = defaultdict(dict)
         self.replaced: dict[str, list[str]] = defaultdict(list)
+        self.new_events: list[EventsFile] = []
 
     def earlier_files(self, table: str) -> list[UPath]:
         return self.bucket.files.get(table, [])
 
+    def kept_files(self, table: str) -> list[UPath]:
+        return [path for path in self.earlier_files(table) if path.name not in self.replaced[table]]
+
     def current_files(self, table: str) -> list[UPath]:
-        kept = [path for path in self.earlier_files(table) if path.name not in self.replaced[table]]
-        return kept + [self.plan.folder / table / name for name in self.written[table]]
+        return self.kept_files(table) + [self.plan.folder / table / name for name in self.written[table]]
 
     def write(self, table: str, rows: pl.DataFrame) -> None:
         """In place of the bucket's earlier file."""
@@ -79,7 +89,9 @@ class _BucketWriter:
     def write_events(self, table: str, label: str, claims: pl.DataFrame) -> None:
         rows = events.as_events(claims, self.plan.codes, SCHEMAS[table])
         prefix = f"{file_prefix(self.bucket.number)}-{label}"
-        self.written[table] |= tables.write_file(self.plan.folder / table, prefix, rows, events.PLAIN_COLUMNS)
+        self.written[table] |= tables.write_file(self.plan.folder / table, prefix, rows)
+        if table == "events":
+            self.new_events.append(for_counting(rows, self.plan.codes))
 
     def updated(self, table: str, more: pl.DataFrame | None = None) -> tuple[pl.DataFrame, bool]:
         """All of a small table's rows, and whether they changed. If so they are written anew."""
@@ -157,7 +169,7 @@ def store_bucket(plan: Plan, number: int, parcels: list[tuple[str, bytes]]) -> S
     enrolment, enrolment_changed = writer.updated("enrolment")
     if enrolment_changed or not writer.earlier_files("follow_up"):
         writer.write("follow_up", subjects.follow_up(enrolment, plan.joined_gap_days))
-    stored = [read_for_counting(path, plan.codes) for path in writer.current_files("events")]
+    stored = [read_for_counting(path, plan.codes) for path in writer.kept_files("events")] + writer.new_events
     everyone = subjects.subjects(people, event_spans(stored), enrolment)
     writer.write("subjects", everyone)
     follow_up = pl.DataFrame(tables.read_file(writer.current_files("follow_up")[0], ["start", "end"]))
