@@ -69,6 +69,13 @@ def test_the_weights_make_up_for_those_who_all_leave_on_one_day():
     assert [rows["weight"][has].mean(), rows["weight"][~has].mean()] == pytest.approx([1, 1], abs=0.03)
 
 
+def test_those_who_leave_on_the_date_itself_need_no_stand_in():
+    rows = cohort(0.1)
+    leaves = holds(rows, 1) & (np.random.default_rng(1).random(len(rows)) < 0.95)
+    ending = {"days": rows.table.days.mask(leaves, 0), "event": rows.table.event.mask(leaves, "censored")}
+    assert weighted(rows.assign(**ending, **{f"fit_{name}": values for name, values in ending.items()})) is None
+
+
 def test_who_leaves_among_the_testing_subjects_changes_no_weight_of_fitting():
     tested = ROWS.table.split.str.startswith("test")
     changed = {name: ROWS.table[name].mask(tested & holds(ROWS, 2), "censored") for name in ("event", "fit_event")}

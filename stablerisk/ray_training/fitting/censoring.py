@@ -36,6 +36,12 @@ def _follow_up(rows: Rows, prefix: str, shared_dates: bool, group: Group) -> Fol
     return FollowUp(rows[f"{prefix}days"], rows[f"{prefix}event"] == "censored", keys, group)
 
 
+def _was_followed(rows: Rows, prefix: str) -> np.ndarray:
+    """Whoever left on the row's own date could show no outcome, and so biases nothing and needs no stand-in."""
+    has_ending = rows.table[f"{prefix}weight"].notna() & rows.table[f"{prefix}event"].notna()
+    return has_ending.to_numpy() & (rows[f"{prefix}days"] > 0)
+
+
 def _design(vocabulary: Vocabulary, rows: Rows) -> sparse.csr_array:
     examples = vocabulary.encode(rows)
     return sparse.hstack([examples.counts.minimum(1), design_matrix(examples, vocabulary.shape)], format="csr")
@@ -62,7 +68,7 @@ def fit_leaving_model(
     rows: Rows, features: Features, crosswalk: Crosswalk | None, shared_dates: bool, group: Group
 ) -> LeavingModel | None:
     """From what fitting may know. None if the record does not clearly say who leaves."""
-    known = rows.table.fit_weight.notna() & rows.table.fit_event.notna()
+    known = _was_followed(rows, "fit_")
     stops = (rows["split"] == "valid") | rows["held_out"].astype(bool)
     train = rows.where(known & rows.table.split.isin(["train", "adapt"]) & ~stops)
     valid = rows.where(known & stops)
@@ -90,7 +96,7 @@ def reweighted(rows: Rows, model: LeavingModel, shared_dates: bool, group: Group
     weights = {}
     for prefix in ("", "fit_"):
         weight = rows[f"{prefix}weight"].astype(float)
-        matured = ~np.isnan(weight) & rows.table[f"{prefix}event"].notna().to_numpy()
+        matured = _was_followed(rows, prefix)
         followed = _follow_up(rows.where(matured), prefix, shared_dates, group)
         log_factor = followed.log_staying(np.zeros(matured.sum())) - followed.log_staying(log_ratios[matured])
         weight[matured] *= np.exp(np.minimum(log_factor, np.log(_LARGEST_FACTOR)))
