@@ -31,7 +31,7 @@ parser.add_argument("--earlier", metavar="COMMIT", help="also time the commands 
 parser.add_argument("--gigabytes", type=float, default=20, help="the size of the one large file")
 options = vars(parser.parse_args())
 parts = options.pop("parts")
-bench = Bench(**options | {"work": options["work"].resolve()})
+bench = Bench(**options | {name: options[name].resolve() for name in ("work", "pyhealth")})
 for name in parts:
     PARTS[name](bench)
 bench.print_table()

@@ -81,7 +81,8 @@ class Bench:
 
     def _last_line(self, command, log_name, environment=None):
         with (self.work / f"{log_name}.log").open("w") as log:
-            printed = subprocess.check_output(list(map(str, command)), stderr=log, text=True, env=environment)
+            # Ray's workers import from the current folder first, so it must not be a checkout.
+            printed = subprocess.check_output(list(map(str, command)), stderr=log, env=environment, cwd=self.work)
         return json.loads(printed.splitlines()[-1])
 
     def compare(self, work, ours, beside, theirs, unit="s"):

@@ -66,7 +66,7 @@ def test_the_driver_killed_in_each_stage(embedded, tmp_path):
 
 
 def test_the_driver_killed_in_a_crosswalk_a_contest_and_scoring(embedded, claims, tmp_path):
-    design = {"kind": "landmark", "dates": ["2015-01-01"], "every_months": 6, "horizon_days": 180}
+    design = {"kind": "landmark", "dates": ["2013-01-01"], "every_months": 6, "horizon_days": 180}
     study = claims.study(cohort__design=design, train__method="crosswalk", train__backbone="gru", train__epochs=6)
     workspace, log, as_of = tmp_path / "workspace", tmp_path / "log", "2016-08-01"
     retrain, score = ["retrain", "--as-of", as_of], ["score", "--as-of", as_of]
