@@ -48,6 +48,10 @@ test-cluster: setup .cache/jars .cache/seaweedfs .cache/schemas
 	$(BIN)/uv venv --quiet --python 3.12 $@
 	$(BIN)/uv pip install --quiet --python $@ pyhealth==2.1.0
 
+.cache/meds-tab: | setup
+	$(BIN)/uv venv --quiet --python 3.12 $@
+	$(BIN)/uv pip install --quiet --python $@ meds-tab==0.2.0
+
 benchmark: setup .cache/pyhealth
 	$(BIN)/python -m benchmarks.speed
 

@@ -16,9 +16,7 @@ from upath import UPath
 
 from stablerisk.ray_training.evaluation import description
 from stablerisk.ray_training.evaluation.metrics import Scored
-from stablerisk.ray_training.fitting.blending import blended
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.task import for_fitting
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.stages.experiment import Experiment
@@ -26,9 +24,9 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.settings import Method
 
 
-def _ceilings(task, tested):
+def _ceiling(task, tested):
     """Fitted on all the labelled rows and on half of the post-shift test set, to score the other half; and back."""
-    logits = {name: np.empty(len(tested)) for name in ("ceiling", "ceiling, blended")}
+    logits = np.empty(len(tested))
     valid = task.valid + task.held_out
     for half in (False, True):
         scored = (tested["split_hash"] * 1000 % 1 < 0.5) == half
@@ -36,8 +34,7 @@ def _ceilings(task, tested):
         extra = for_fitting(tested.assign(**known, fit_weight=tested["weight"]).where(~scored))
         own = replace(task, _fits={})
         fitted = own.fit("ceiling", task.train + task.adapt + extra, valid, task.crosswalk)
-        for found, each in zip(logits.values(), (fitted, blended(own, fitted, labelled(valid))), strict=True):
-            found[scored] = each.model.logits(tested.where(scored))
+        logits[scored] = fitted.model.logits(tested.where(scored))
     return logits
 
 
@@ -64,10 +61,10 @@ def fit_every_method(name, fit, workspace, seed, methods):
             shift = description.code_shift(task.shift, fitted.train, rows)
             notes = {"gap closed": shift.gap_closed["test_post"], "effective share": shift.effective_share}
         record(method, fitted.model.logits(tested), **notes)
-    for backbone, model in task.fit_tabular("plain", task.train, task.valid).items():
+    for backbone, model in task.baselines().items():
         record(f"none, {backbone}", model.logits(tested))
-    for method, logits in _ceilings(task, tested).items() if "ceiling" in methods else ():
-        record(method, logits)
+    if "ceiling" in methods:
+        record("ceiling", _ceiling(task, tested))
     print(f"{name}, seed {seed}: done", file=sys.stderr, flush=True)
     return lines
 

@@ -25,7 +25,7 @@ SHIFTS = {
     "outcome": ["outcome"],
     "combined": ["population", "coding", "outcome"],
 }
-DEFAULTS = {"train": {}}
+DEFAULTS = {"train": {"backbone": "gru"}}
 # A code is common if it makes up this share of all diagnoses.
 COMMON = 0.001
 

@@ -64,6 +64,16 @@ class Cohorted(Ingested):
     shift: NotRequired[dict[str, str]]
 
 
+class Comparison(TypedDict):
+    """With one score, on the tested rows that have it. The figures are missing if those are all of one class."""
+
+    rows: int
+    rows_without: int
+    model: NotRequired[FlatMetrics]
+    score: NotRequired[FlatMetrics]
+    lead: NotRequired[FlatMetrics]
+
+
 class Trained(Cohorted):
     model: str
     predictions: str
@@ -72,6 +82,14 @@ class Trained(Cohorted):
     # By split; baselines by split and then by name.
     metrics: dict[str, FlatMetrics]
     baselines: dict[str, dict[str, FlatMetrics]]
+    # What `train.backbone: auto` chose.
+    backbone: NotRequired[Record]
+    # By split: the gain from the `backbone` over plain boosting, and from `adaptation`.
+    gains: NotRequired[dict[str, dict[str, FlatMetrics]]]
+    # Each by test split; comparisons then by score, and groups by attribute.
+    capacity: dict[str, FlatMetrics]
+    comparisons: dict[str, dict[str, Comparison]]
+    groups: dict[str, dict[str, list[Record]]]
     auto: NotRequired[Record]
     weighting: NotRequired[Record]
     outcome_drift: NotRequired[FlatMetrics]

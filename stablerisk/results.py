@@ -1,12 +1,16 @@
 """Stages' typed results, under the keys that `--json` prints."""
 
+from collections.abc import Iterable
+
 from stablerisk import result_types as shown
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting.claims_lag import lag_used
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
+from stablerisk.shared.stages.evaluation import ScoreComparison, Subgroup, TestDetails
 from stablerisk.shared.stages.ingest import Quality
+from stablerisk.shared.stages.scores import ScoresResult
 from stablerisk.shared.stages.training import ContestResult, ExplainResult, TrainResult
 from stablerisk.shared.study.sentences import describe
 
@@ -66,6 +70,47 @@ def of_cohort(pipeline: Pipeline, made: Output[CohortResult], *warnings: str) ->
     return found
 
 
+def score_warnings(scored: Output[ScoresResult] | None, tests: Iterable[TestDetails]) -> list[str]:
+    if scored is None:
+        return []
+    backwards = [
+        f"Higher values of the score '{name}' go with less risk. If it is meant so, set its `lower_is_riskier`."
+        for test in tests
+        for name, each in test.comparisons.items()
+        if each.paired and (each.paired.score.auroc.high or 1) < 0.5 and name in scored.result.own
+    ]
+    return [*scored.result.warnings, *backwards]
+
+
+def of_capacity(test: TestDetails) -> shown.FlatMetrics:
+    return {name: value for name, value in test.capacity.as_json().items() if name != "few_people"}
+
+
+def _of_comparison(compared: ScoreComparison) -> shown.Comparison:
+    found: shown.Comparison = {"rows": compared.rows, "rows_without": compared.rows_without}
+    if paired := compared.paired:
+        found["model"] = paired.model.as_json()
+        found["score"] = paired.score.as_json()
+        found["lead"] = paired.lead.as_json()
+    return found
+
+
+def of_comparisons(test: TestDetails) -> dict[str, shown.Comparison]:
+    return {name: _of_comparison(each) for name, each in test.comparisons.items()}
+
+
+def _of_subgroup(group: Subgroup) -> shown.Record:
+    metrics = group.metrics.as_json() if group.metrics else {}
+    wanted = ("auroc", "auprc", "brier", "observed", "predicted", "calibration")
+    found = {"group": group.group, "name": group.name, "rows": group.rows}
+    found |= {key: value for key, value in metrics.items() if key.startswith(wanted)}
+    return found | {key: value for key, value in group.as_json().items() if key != "metrics"}
+
+
+def of_groups(test: TestDetails) -> dict[str, list[shown.Record]]:
+    return {by: [_of_subgroup(group) for group in groups] for by, groups in test.groups.items()}
+
+
 def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], report: str) -> shown.Trained:
     result = trained.result
     found: shown.Trained = {
@@ -79,7 +124,16 @@ def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], report: st
             split: {name: baseline.metrics.as_json() for name, baseline in test.baselines.items()}
             for split, test in result.tests.items()
         },
+        "capacity": {split: of_capacity(test) for split, test in result.tests.items()},
+        "comparisons": {split: of_comparisons(test) for split, test in result.tests.items()},
+        "groups": {split: of_groups(test) for split, test in result.tests.items()},
     }
+    if result.procedure.selection:
+        found["backbone"] = record(result.procedure.selection)
+    if result.gains:
+        found["gains"] = {
+            split: {name: lead.as_json() for name, lead in gains if lead} for split, gains in result.gains.items()
+        }
     if result.procedure.auto:
         found["auto"] = record(result.procedure.auto)
     if result.procedure.weighting and result.code_shift:
@@ -93,6 +147,8 @@ def of_contest(contest: ContestResult) -> shown.Record:
     found = record(contest, "winner", "recalibrates", "thresholds", "judged_on_later_dates")
     found["metrics"] = {name: metrics.as_json() for name, metrics in contest.metrics.items()}
     found["leads"] = {name: lead.as_json() for name, lead in contest.leads.items()}
+    if contest.procedure and contest.procedure.selection:
+        found["backbone"] = record(contest.procedure.selection)
     if contest.procedure and contest.procedure.auto:
         found["auto"] = record(contest.procedure.auto)
     return found

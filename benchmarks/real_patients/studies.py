@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import polars as pl
+
 import stablerisk
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -25,7 +27,18 @@ OTHER_DATA = ("olmsted", "synpuf")
 CHANGE_OF_CODING = {"date": "2016-01-01", "adapt_until": "2016-12-31"}
 
 
-def study_of(name: str, data: Path, seed: int, **changes: object) -> stablerisk.Study:
+def _first_year_ends(data: Path, work: Path) -> Path:
+    """A row for each person. A calendar would add one at the end of the second year, which nobody outlasts."""
+    path = work / "rows.parquet"
+    if not path.exists():
+        work.mkdir(parents=True, exist_ok=True)
+        year_end = pl.date(pl.col("start").dt.year(), 12, 31)
+        people = pl.read_parquet(data / "meps/people.parquet")
+        people.select(subject_id="person_id", prediction_date=year_end).write_parquet(path)
+    return path
+
+
+def study_of(name: str, data: Path, work: Path, seed: int, **changes: object) -> stablerisk.Study:
     """With the default `train` and `features`. The seed draws the splits too."""
     if name == "olmsted":
         example = "nafld_olmsted"
@@ -35,7 +48,8 @@ def study_of(name: str, data: Path, seed: int, **changes: object) -> stablerisk.
         own = {"source.path": str(data / "synpuf"), "shift": None}
     else:
         example = "meps_admission"
-        own = {"source.path": str(data / "meps"), "cohort.outcome": CONDITIONS.get(name, name)}
+        design = {"kind": "table", "file": str(_first_year_ends(data, work)), "horizon_days": 365}
+        own = {"source.path": str(data / "meps"), "cohort.outcome": CONDITIONS.get(name, name), "cohort.design": design}
         # January 1st is 364 days before December 31st.
         own |= {"cohort.min_history_days": 364} if name in CONDITIONS else {}
     common = {"name": name, "seed": seed, "train": {}, "features": {}}

@@ -82,7 +82,9 @@ def new_claims(bench):
 
 
 def predict(bench):
-    study = study_of(bench.claims(100_000)[0], train={"method": "none", "epochs": 1, "baselines": False})
+    study = study_of(
+        bench.claims(100_000)[0], train={"backbone": "gru", "method": "none", "epochs": 1, "baselines": False}
+    )
     seconds = {}
     for release in bench.releases:
         _, trained = bench.command(release, "train", study, bench.emptied("commands"))

@@ -80,7 +80,7 @@ def skew(bench):
     folder = bench.emptied("files")
     shutil.copytree(bench.claims(10_000)[0], folder, dirs_exist_ok=True)
     changes = {"cohort.design": {"kind": "landmark", "dates": ["2014-07-01"], "horizon_days": 180}, "shift": None}
-    changes |= {"cohort.require": [], "train": {"method": "none", "epochs": 2, "baselines": False}}
+    changes |= {"cohort.require": [], "train": {"backbone": "gru", "method": "none", "epochs": 2, "baselines": False}}
     seconds = []
     for label in ("10,000 patients", "and one with a million claims"):
         with bench.pipeline(folder, changes, bench.emptied("commands")) as pipeline, measured() as found:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stablerisk import result_types as shown
+from stablerisk.cli import evidence
 from stablerisk.cli.layout import sparkline, table
 from stablerisk.shared.stages.ingest import Quality
 
@@ -68,6 +69,9 @@ def _cohort(result: shown.Cohorted) -> Iterator[str]:
 
 def _train(result: shown.Trained) -> Iterator[str]:
     yield from _cohort(result)
+    if "backbone" in result:
+        kept = [f"{each['name']} {each['share']:.0%}" for each in result["backbone"]["candidates"] if each["share"]]
+        yield f"The model is {' + '.join(kept)}."
     if "auto" in result:
         yield f"auto chose {result['auto']['chosen']} ({result['auto']['why']})."
     rows = [
@@ -77,6 +81,9 @@ def _train(result: shown.Trained) -> Iterator[str]:
         for name, metrics in {"this study": result["metrics"][split], **result["baselines"].get(split, {})}.items()
     ]
     yield table(rows) if rows else "No test split has metrics."
+    if split := max(result["capacity"], key=["test_pre", "test_post"].index, default=None):
+        yield f"On {split}:"
+        yield from evidence.lines(result["capacity"][split], result["comparisons"][split], result["groups"][split])
 
 
 def _changes(changes: Sequence[shown.Record]) -> Iterator[str]:

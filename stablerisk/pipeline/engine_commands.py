@@ -14,6 +14,7 @@ from pathlib import Path
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import SPARK_VARIABLE
 from stablerisk.shared.packaging import PACKAGE, packaged_code
+from stablerisk.shared.plugins import code_to_ship
 from stablerisk.shared.study.model import Ray, Spark
 
 
@@ -98,9 +99,9 @@ def spark_submit(settings: Spark, job_folder: str, scratch: Path) -> tuple[list[
     return command, {"PYSPARK_DRIVER_PYTHON": sys.executable, **java_environment(scratch)}
 
 
-def ray_submit(settings: Ray, job_folder: str) -> tuple[list[str], dict[str, str]]:
-    """Only the package travels. The token is read by `ray` itself, from RAY_AUTH_TOKEN or its file."""
-    runtime = json.dumps({"py_modules": [str(PACKAGE)]})
+def ray_submit(settings: Ray, job_folder: str, trusted: tuple[str, ...] = ()) -> tuple[list[str], dict[str, str]]:
+    """Only code travels. The token is read by `ray` itself, from RAY_AUTH_TOKEN or its file."""
+    runtime = json.dumps({"py_modules": [str(PACKAGE), *code_to_ship(trusted)]})
     command = [_program("ray"), "job", "submit", "--address", str(settings.address), "--runtime-env-json", runtime]
     entry = ["python", "-m", "stablerisk.ray_training", job_folder]
     return [*command, "--", *entry], {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}

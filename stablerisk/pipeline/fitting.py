@@ -5,10 +5,11 @@ from datetime import date
 
 from upath import UPath
 
-from stablerisk.pipeline import cohort_checks
+from stablerisk.pipeline import cohort_checks, scores
 from stablerisk.pipeline.search_space import search_space
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.plugins import code_digest
 from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.stages.drift import CrosswalkResult
 from stablerisk.shared.stages.training import (
@@ -43,20 +44,20 @@ def _crosswalk(pipeline: Pipeline, change: date, until: date) -> CrosswalkResult
     return pipeline.crosswalk(change, until)
 
 
-def _has_shared_dates(study: Study) -> bool:
+def has_shared_dates(study: Study) -> bool:
     design = study.cohort.design
     return design.kind == "landmark" and design.index is None
 
 
 def _pretraining(pipeline: Pipeline, path: str, until: date | None) -> PretrainingCohort:
-    ours = {name: getattr(pipeline.study, name) for name in ("seed", "features", "spark")}
+    ours = {"seed": pipeline.study.seed, "features": pipeline.features, "spark": pipeline.study.spark}
     earlier = pipeline.about(load_study(path).model_copy(update={**ours, "shift": None}))
     cohort = earlier.cohort("study", until)
     cohort_checks.require_rows(cohort.result)
     return PretrainingCohort(
         cohort=earlier.cohort_tables(cohort),
         horizon_days=earlier.study.cohort.horizon_days,
-        shared_dates=_has_shared_dates(earlier.study),
+        shared_dates=has_shared_dates(earlier.study),
     )
 
 
@@ -83,16 +84,18 @@ def from_spark(
     crosswalk = _crosswalk(pipeline, change, until) if change and until and study.train.needs.crosswalk else None
     return Fit(
         cohort=pipeline.cohort_tables(cohort),
-        features=study.features,
+        features=pipeline.features,
+        kinds_are_stated=study.features.kinds is not None,
         train=_settings(study),
         design=study.cohort.design.kind,
         horizon_days=study.cohort.horizon_days,
         lookback_days=study.lookback_days,
         has_shift=shift is not None,
-        shared_dates=_has_shared_dates(study),
+        shared_dates=has_shared_dates(study),
         balanced=_is_balanced(study),
         crosswalk=crosswalk,
         pretraining=_pretraining(pipeline, study.train.pretrain.study, until) if study.train.pretrain else None,
+        plugin_code=code_digest(study.train.plugins),
     )
 
 
@@ -132,7 +135,8 @@ def train(pipeline: Pipeline) -> Output[TrainResult]:
     study = pipeline.study
     request = TrainRequest(
         fit=training_inputs(pipeline, pipeline.cohort()),
-        evaluate=study.evaluate.model_copy(update={"contribution": "total"}),
+        evaluate=study.evaluate.model_copy(update={"contribution": "total", "scores": ()}),
+        scores=scores.table_of(pipeline, pipeline.cohort()),
         seed=study.seed,
         baselines=study.train.baselines,
         simulated=pipeline.ingest.result.simulated,

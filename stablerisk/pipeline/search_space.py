@@ -5,6 +5,7 @@ from typing import Any
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.file import with_overrides
 from stablerisk.shared.study.model import Range, Study
+from stablerisk.shared.study.settings import TABULAR
 
 Space = dict[str, tuple[Any, ...] | Range]
 
@@ -14,6 +15,12 @@ NETWORK_SPACE: Space = {
     "train.learning_rate": (0.003, 0.001, 0.0001),
     "train.hidden": (64, 128, 256, 512),
     "train.layers": (1, 2, 3),
+}
+TREES_SPACE: Space = {
+    "train.trees.leaves": (8, 4, 16, 32, 64),
+    "train.trees.learning_rate": (0.06, 0.03),
+    "train.trees.penalty": (10, 1, 100),
+    "train.trees.input_share": (0.5, 0.1, 0.25),
 }
 WEIGHTS_SPACE: Space = {
     "train.weights.latent": (32, 16, 64, 128),
@@ -41,10 +48,10 @@ def search_space(study: Study) -> Space:
         for value in (values.low, values.high) if isinstance(values, Range) else values:
             with_overrides(study, {key: value})
     if not space:
-        space |= NETWORK_SPACE if study.train.neural else {}
-        space |= WEIGHTS_SPACE if study.train.needs.weight_settings else {}
+        train = study.train
+        space |= NETWORK_SPACE if set(train.backbones) - {*TABULAR, *train.plugins} else {}
+        space |= TREES_SPACE if "boosting" in train.backbones else {}
+        space |= WEIGHTS_SPACE if train.needs.weight_settings else {}
     if not space:
-        raise InputError(
-            f"{study.train.backbone} chooses its own penalty or size. Give tune.space something to search."
-        )
+        raise InputError(f"{study.train.backbone} has no built-in search. Give tune.space something to search.")
     return space

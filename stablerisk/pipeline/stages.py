@@ -26,7 +26,7 @@ from stablerisk.shared.storage.files import make_private_folder, read_bytes, rea
 from stablerisk.shared.storage.workspace import DONE, Workspace, digest
 from stablerisk.shared.study.model import Shift, Study
 from stablerisk.shared.study.rule_checks import check_rules
-from stablerisk.shared.study.settings import Kind
+from stablerisk.shared.study.settings import KINDS, Features, Kind
 from stablerisk.shared.study.source import SIMULATED_MARKER
 
 
@@ -73,10 +73,12 @@ class Pipeline:
     # Seconds spent in each stage that this command had to run.
     ran: dict[str, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    # Those of the model in service, which stand where the study states none.
+    served_kinds: tuple[Kind, ...] | None = None
     _command: _Command = field(default_factory=_Command)
 
-    def about(self, study: Study) -> "Pipeline":
-        other = replace(self, study=study)
+    def about(self, study: Study, served_kinds: tuple[Kind, ...] | None = None) -> "Pipeline":
+        other = replace(self, study=study, served_kinds=served_kinds or self.served_kinds)
         if "ingest" in vars(self) and study.source == self.study.source:
             vars(other)["ingest"] = self.ingest
         return other
@@ -96,7 +98,8 @@ class Pipeline:
         if request.engine == "spark" and self._command.will_need_ray:
             self._command.will_need_ray = False
             self.engines.warm_up_ray(self.study, self.workspace)
-        job = Job(request, self.workspace.root, folder, self.study.spark, self.study.ray, progress)
+        study = self.study
+        job = Job(request, self.workspace.root, folder, study.spark, study.ray, progress, study.trusted)
         result = self.engines.run(job, self.workspace)
         self.ran[request.stage] = round(self.ran.get(request.stage, 0) + perf_counter() - started, 1)
         progress("done")
@@ -160,12 +163,18 @@ class Pipeline:
     @property
     def kinds(self) -> tuple[Kind, ...]:
         """The kinds of event that are inputs."""
-        kinds = tuple(sorted(set(self.study.features.kinds)))
         held = set(self.ingest.result.events_by_kind) - {"encounter", "demographic", "adjustment"}
+        of_source = [kind for kind in KINDS if kind in held]
+        kinds = tuple(sorted(set(self.study.features.kinds or self.served_kinds or of_source or KINDS)))
         if not held & set(kinds):
             others = ", ".join(sorted(held)) or "no codes"
             raise InputError(f"The source has no event of features.kinds ({', '.join(kinds)}). It has: {others}.")
         return kinds
+
+    @property
+    def features(self) -> Features:
+        """As a fit takes them: with the kinds filled in."""
+        return replace(self.study.features, kinds=self.study.features.kinds or self.kinds)
 
     @cached_property
     def _rule_notes(self) -> list[str]:
@@ -194,7 +203,7 @@ class Pipeline:
             purpose=purpose,
             as_of=as_of,
             survival=study.train.survival and design.kind == "horizon",
-            rows_digest=_content_digest(UPath(design.file)) if design.kind == "table" else None,
+            rows_digest=content_digest(UPath(design.file), "cohort.design.file") if design.kind == "table" else None,
         )
         return self.stage(request)
 
@@ -227,11 +236,11 @@ class Pipeline:
         return replace(self.about(unshifted), warnings=("`shift: auto` found no change, so nothing is adapted.",))
 
 
-def _content_digest(path: UPath) -> str:
-    """Of a file, or of the files in a folder."""
+def content_digest(path: UPath, key: str) -> str:
+    """Of a file, or of the files in a folder, which the study names under `key`."""
     files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
     contents = (read_bytes(file) for file in files)
     digests = [xxh3_128_hexdigest(content) for content in contents if content is not None]
     if not digests:
-        raise InputError(f"cohort.design.file {path} does not exist, or holds no file.")
+        raise InputError(f"{key} {path} does not exist, or holds no file.")
     return digest(digests)

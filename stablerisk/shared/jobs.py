@@ -52,6 +52,8 @@ class Job(Generic[RequestType]):
     spark: Spark = Spark()
     ray: Ray = Ray()
     progress: Callable[..., None] = lambda *_: None
+    # The classes that the study names. A stored model may use no others.
+    trusted: tuple[str, ...] = ()
 
 
 # Holds one of `result`, `input_error` and `engine_error`.
@@ -68,6 +70,7 @@ def write_job(folder: UPath, job: Job[Any]) -> None:
         "out": str(job.out),
         "spark": job.spark.model_dump(),
         "ray": job.ray.model_dump(),
+        "trusted": job.trusted,
     }
     write_json(folder / "job.json", content)
 
@@ -84,6 +87,7 @@ def execute(job_folder: str, handlers: Handlers, progress: Callable[..., None] |
         spark=Spark(**content["spark"]),
         ray=Ray(**content["ray"]),
         progress=progress or ProgressFile(str(folder / "progress.json")),
+        trusted=tuple(content["trusted"]),
     )
     try:
         answer: Answer = {"result": handlers[request_type](job).model_dump(mode="json")}

@@ -50,8 +50,8 @@ features:
 # shift: {date: 2015-10-01}
 
 train:
-  backbone: gru
-  method: auto
+  backbone: auto  # the best of logistic regression and boosting, or their blend; also gru, retain, my_package:MyModel
+  method: auto  # how to adapt to `shift`
 
 # The days that claims take to arrive are estimated from the data, and later months count as incomplete. To set them:
 # retrain: {claims_lag_days: 90}

@@ -10,7 +10,6 @@ from upath import UPath
 
 from stablerisk.ray_training.evaluation.description import code_shift
 from stablerisk.ray_training.fitting import loop, losses
-from stablerisk.ray_training.fitting.blending import blended
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.store import Cache
 from stablerisk.ray_training.fitting.task import Pretraining, for_fitting
@@ -38,7 +37,7 @@ def moves(count, offset):
     ]
 
 
-@pytest.mark.parametrize("backbone", get_args(Backbone))
+@pytest.mark.parametrize("backbone", [*get_args(Backbone), "auto"])
 def test_every_method_changes_every_backbone_s_model(backbone, monkeypatch, tmp_path):
     monkeypatch.setattr(loop, "FEWEST_STEPS", 1)
     rows = make_rows(500 if Train(backbone).neural else 1200, post_mix=0.95, visits=4)
@@ -125,7 +124,7 @@ def test_auto_runs_in_step_on_two_workers():
         ).auto
 
     first, second = on_two_workers(choose)
-    assert first == second and len(first.steps) >= 4
+    assert first == second and len(first.steps) >= 3
 
 
 @WEIGHTINGS
@@ -195,11 +194,3 @@ def test_a_coder_s_spelling_of_a_crosswalk_is_understood(tmp_path):
     path.write_text(header + "dx,icd10,I110,I50,1\n")
     with pytest.raises(InputError, match="each kind must be"):
         Crosswalk.from_csv(path, date(2015, 10, 1), 3)
-
-
-def test_a_blend_leans_on_its_better_members_and_keeps_the_backbone():
-    task = make_task(SHIFTED, "gru")
-    useless = task.fit("flipped", *(rows.assign(label=1 - rows["label"]) for rows in (task.train, task.valid)))
-    model = blended(task, replace(useless, train=task.train, valid=task.valid), task.valid).model
-    shares = {learner.settings.backbone: share for learner, share in model.members}
-    assert (shares["gru"], sum(shares.values())) == pytest.approx((0.1, 1)) and auroc(model, SHIFTED) > 0.75

@@ -7,7 +7,7 @@ from upath import UPath
 
 from stablerisk.ray_training.evaluation import breakdowns
 from stablerisk.ray_training.evaluation.performance import Judge
-from stablerisk.ray_training.fitting.learners import boosting
+from stablerisk.ray_training.fitting.learners import sample
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.stages import experiment, training
 from stablerisk.ray_training.stages.local import WITHOUT_RAY
@@ -37,7 +37,7 @@ def train(monkeypatch, tmp_path):
 
 
 def test_the_result_says_how_many_rows_boosting_left_out(train, monkeypatch):
-    monkeypatch.setattr(boosting, "MOST_ROWS_A_CLASS", 2000)
+    monkeypatch.setattr(sample, "MOST_ROWS_A_CLASS", 2000)
     result = train(ROWS, make_fit("boosting"))
     negatives = ((ROWS["split"] == "train") & (ROWS["label"] == 0)).sum()
     assert result.procedure.members[0].rows_left_out == negatives // 2

@@ -1,26 +1,56 @@
-"""The backbone, logistic regression and boosting as one model: a weighted mean of their log odds."""
+"""Several learners as one model: a weighted mean of their log odds, scaled so that its calibration slope is 1."""
 
-from dataclasses import replace
-from itertools import product
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import optimize
+from scipy.special import expit
 
-from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.ridge import log_loss
-from stablerisk.ray_training.fitting.task import Fitted, Task
+from stablerisk.shared.logistic import fit_logistic
 
-_STEPS = 10
+# Standard deviations of the priors. With few events the blend stays near the plain mean, and its slope near 1.
+_SHARE_SPREAD = 0.2
+_SLOPE_SPREAD = 0.1
+_LEAST_SHARE = 0.02
+_LEAST_SLOPE = 0.1
 
 
-def blended(task: Task, fitted: Fitted, judged: Rows) -> Fitted:
-    """All are fitted on the same rows. Their shares, in tenths, have the least log loss on `judged`."""
-    models = [fitted.model, *task.fit_tabular("blended", fitted.train, fitted.valid, fitted.model.vocabulary).values()]
-    logits = np.array([model.logits(judged) for model in models])
-    weight = judged["fit_weight"].astype(float)
-    # The backbone always keeps a share: it is what the study asked for, and it shapes a survival curve.
-    splits = [steps for steps in product(range(_STEPS + 1), repeat=len(models)) if steps[0] and sum(steps) == _STEPS]
-    choices = np.array(splits[::-1]) / _STEPS
-    losses = task.group.sum([weight @ log_loss(shares @ logits, judged["label"]) for shares in choices])
-    shares = choices[np.argmin(losses)].tolist()
-    members = [(model.members[0][0], share) for model, share in zip(models, shares, strict=True) if share]
-    return replace(fitted, model=replace(fitted.model, members=members))
+@dataclass(frozen=True)
+class Blend:
+    shares: np.ndarray
+    intercept: float
+    slope: float
+
+
+def _coefficients(logits: np.ndarray, label: np.ndarray, weight: np.ndarray, group: Group) -> np.ndarray:
+    """Of a logistic regression on the members' log odds. None is negative."""
+    count = len(logits)
+    total = group.sum(weight.sum())
+    centred = logits - (group.sum(logits @ weight) / total)[:, None]
+    design = np.vstack([centred, np.ones(len(label))])
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        blended = values @ design
+        sums = group.sum(np.append(design @ (weight * (expit(blended) - label)), weight @ log_loss(blended, label)))
+        uneven = (values[:-1] - values[:-1].mean()) / _SHARE_SPREAD
+        steep = (values[:-1].sum() - 1) / _SLOPE_SPREAD
+        pull = np.append(uneven / _SHARE_SPREAD + steep / _SLOPE_SPREAD, 0)
+        return sums[-1] + (uneven @ uneven + steep**2) / 2, sums[:-1] + pull
+
+    start = np.append(np.full(count, 1 / count), group.sum(logits.mean(axis=0) @ weight) / total)
+    bounds = [(0, None)] * count + [(None, None)]
+    return np.asarray(optimize.minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-12}).x[:-1])
+
+
+def blend(logits: np.ndarray, label: np.ndarray, weight: np.ndarray, group: Group) -> Blend:
+    """`logits` is members x rows, of rows that no member was fitted on."""
+    found = _coefficients(logits, label, weight, group) + 1e-9
+    shares = np.where(found >= _LEAST_SHARE * found.sum(), found, 0)
+    shares /= shares.sum()
+    slope = max(float(found.sum()), _LEAST_SLOPE)
+    # The members' mean risk is kept, since they learned it from several times as many rows as these.
+    level = np.ones((len(label), 1))
+    intercept = fit_logistic(level, shares @ expit(logits), weight, slope * shares @ logits, group.sum)[0]
+    return Blend(shares, float(intercept), slope)

@@ -3,25 +3,27 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from stablerisk.ray_training.data.examples import Examples
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.ray_training.fitting.group import Group
-from stablerisk.ray_training.fitting.learners import Learner, make_learner
+from stablerisk.ray_training.fitting.learners import Learner, is_network, make_learner
 from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.selection import candidates, select
 from stablerisk.ray_training.fitting.shift import ShiftView
 from stablerisk.ray_training.fitting.store import Cache
 from stablerisk.ray_training.fitting.vocabulary_learning import learn_vocabulary
 from stablerisk.ray_training.model import Model
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.stages.training import AutoChoice, Pretrained, Recalibration, Weighting
-from stablerisk.shared.study.settings import TABULAR, Features, Train
+from stablerisk.shared.stages.training import AutoChoice, Pretrained, Recalibration, Selection, Weighting
+from stablerisk.shared.study.settings import AUTO, TABULAR, Features, Train
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class Fitted:
     # The rows that it was fitted and stopped on, with the method's weights as their `importance`.
     train: Rows
     valid: Rows
+    # All that were fitted, by name, even if the model gives them no share.
+    learners: dict[str, Learner]
+    selection: Selection | None = None
     weighting: Weighting | None = None
     auto: AutoChoice | None = None
     recalibration: Recalibration | None = None
@@ -116,6 +121,10 @@ class Task:
         return self.context.group
 
     @property
+    def has_network(self) -> bool:
+        return any(map(is_network, self.settings.backbones))
+
+    @property
     def shift(self) -> ShiftView:
         splits = (self.train, self.valid, self.adapt, self.held_out)
         self._view = self._view or ShiftView(*splits, self.features, self.lookback_days, self.group)
@@ -155,20 +164,24 @@ class Task:
         sets = [train, *([_in_loss(earlier.train, settings)] if earlier else [])]
         if start:
             vocabulary = start.model.vocabulary
-            learner = copy.deepcopy(start.model.members[0][0])
+            learners = copy.deepcopy(start.learners)
         else:
             vocabulary = vocabulary or learn_vocabulary(sets, self.features, crosswalk, self.group)
-            learner = make_learner(vocabulary.shape, settings)
+            learners = {each: make_learner(vocabulary.shape, its) for each, its in candidates(settings).items()}
         finetunes = not earlier or not settings.pretrain or settings.pretrain.finetune
         pretrained = start.pretrained if start else None
         if earlier:
             stopping = _in_loss(earlier.valid, settings)
-            self._run(f"{name} pretraining", learner, vocabulary, sets[1], stopping, earlier.horizon_days)
+            self._run(f"{name} pretraining", learners, vocabulary, sets[1], stopping, earlier.horizon_days)
             pretrained = Pretrained(rows=int(self.group.sum(len(sets[1]))), finetuned=finetunes)
         if finetunes:
-            self._run(name, learner, vocabulary, train, valid, self.horizon_days)
-        model = Model(vocabulary, [(learner, 1.0)], self.horizon_days)
-        self._fits[name] = Fitted(model, train, valid, pretrained=pretrained)
+            self._run(name, learners, vocabulary, train, valid, self.horizon_days)
+        if settings.backbone == AUTO:
+            model, selection = select(learners, vocabulary, valid, self.horizon_days, self.group)
+        else:
+            model = Model(vocabulary, [(learners[settings.backbone], 1.0)], self.horizon_days)
+            selection = None
+        self._fits[name] = Fitted(model, train, valid, learners, selection, pretrained=pretrained)
         return self._fits[name]
 
     def fit_weighted(self, name: str, train: Rows, valid: Rows, weighting: Weighting) -> Fitted:
@@ -177,25 +190,34 @@ class Task:
         fitted = self.fit(name if varied else "none", train, valid)
         return replace(fitted, model=replace(fitted.model), weighting=weighting)
 
-    def fit_tabular(
-        self, name: str, train: Rows, valid: Rows, vocabulary: Vocabulary | None = None
-    ) -> dict[str, Model]:
-        """Logistic regression and boosting, but for the one that is the study's own backbone."""
-        others = [replace(self.settings, backbone=each, head="binary") for each in TABULAR]
-        return {
-            each.backbone: self.fit(f"{name} {each.backbone}", train, valid, settings=each, vocabulary=vocabulary).model
-            for each in others
-            if each.backbone != self.settings.backbone
-        }
+    def baselines(self) -> dict[str, Model]:
+        """What `auto` chose among before any adaptation; and logistic regression and boosting, if those are missing."""
+        plain = self.fit("none", self.train, self.valid)
+        fitted = plain.learners if plain.selection else {}
+        found = {name: Model(plain.model.vocabulary, [(each, 1.0)], self.horizon_days) for name, each in fitted.items()}
+        untaught = replace(self, pretraining=None)
+        for name in (name for name in TABULAR if name not in plain.learners):
+            found[name] = untaught.fit(f"plain {name}", self.train, self.valid, None, self.settings.alone(name)).model
+        return found
 
-    def _run(self, name: str, learner: Learner, vocabulary: Vocabulary, train: Rows, valid: Rows, horizon: int) -> None:
+    def _run(
+        self, name: str, learners: dict[str, Learner], vocabulary: Vocabulary, train: Rows, valid: Rows, horizon: int
+    ) -> None:
         if not self.rarer_class(train) or not self.group.sum(len(valid)):
             raise InputError(f"The {name} fit has training rows of one class only, or no rows to stop on.")
-        progress = partial(self.progress, f"fitting {name}")
-        context = replace(self.context, checkpoint=self.context.checkpoint.named(name), progress=progress)
-        progress(0, 0)
-        encoded = [vocabulary.encode_for_fitting(rows, horizon, learner.settings.survival) for rows in (train, valid)]
-        learner.fit(encoded[0], encoded[1], context)
+
+        @cache
+        def encoded(survival: bool, network: bool) -> list[Examples]:
+            sets = (rows if network else rows.where(rows.loss_weights(survival) > 0) for rows in (train, valid))
+            return [vocabulary.encode_for_fitting(rows, horizon, survival) for rows in sets]
+
+        for candidate, learner in learners.items():
+            label = f"{name}, {candidate}" if len(learners) > 1 else name
+            progress = partial(self.progress, f"fitting {label}")
+            context = replace(self.context, checkpoint=self.context.checkpoint.named(label), progress=progress)
+            progress(0, 0)
+            fitted_on, stopped_on = encoded(learner.settings.survival, is_network(learner.settings.backbone))
+            learner.fit(fitted_on, stopped_on, context)
 
 
 def _in_loss(rows: Rows, settings: Train) -> Rows:

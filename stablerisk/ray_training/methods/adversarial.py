@@ -35,7 +35,7 @@ def _years(rows: Rows) -> np.ndarray:
 
 def by_year(task: Task) -> Fitted:
     """Post-shift rows join the loss where their labels have matured, and teach the adversary either way."""
-    if not task.settings.neural:
+    if not task.has_network:
         return _by_discriminator(task, labelled_target=True)
     rows = task.train + task.adapt
     years = task.group.distinct(_years(rows))
@@ -44,7 +44,7 @@ def by_year(task: Task) -> Fitted:
 
 def source_and_target(task: Task) -> Fitted:
     """Unsupervised: post-shift rows teach the adversary alone."""
-    if not task.settings.neural:
+    if not task.has_network:
         return _by_discriminator(task, labelled_target=False)
     task = replace(task, context=replace(task.context, deep_adversary=True))
     return task.fit("adadiag", task.train.assign(domain=0) + task.adapt.assign(domain=1, importance=0.0), task.valid)

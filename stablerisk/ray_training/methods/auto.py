@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 from stablerisk.ray_training.data.histories import Rows
-from stablerisk.ray_training.fitting.blending import blended
 from stablerisk.ray_training.fitting.paired import improvement_z, labelled
 from stablerisk.ray_training.fitting.recalibration import recalibrate
 from stablerisk.ray_training.fitting.shift import distribution, gap
@@ -88,8 +87,6 @@ def fit(task: Task) -> Fitted:
         _try_pooling_and_balancing(search, held_out)
     else:
         search.record("pooled, balance", False, f"fewer than {ENOUGH_LABELS} held-out post-shift events have matured")
-    judged = labelled(task.valid) + held_out
-    search.challenge("blend", blended(task, search.best, judged), judged, "validation and held-out labels")
     if has_labels and not task.group.sum((search.best.train["split"] == "adapt").sum()):
         model, how = recalibrate(search.best.model, labelled(task.train + task.valid + task.adapt), task.group)
         search.challenge("recalibrate", replace(search.best, model=model, recalibration=how), held_out, _HELD_OUT)

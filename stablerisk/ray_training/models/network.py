@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from stablerisk.ray_training.data.examples import Batch, Shape
-from stablerisk.ray_training.models.backbones import ENCODERS
+from stablerisk.ray_training.models.backbones import make_encoder
 from stablerisk.shared.study.settings import Train
 
 
@@ -30,9 +30,13 @@ class SurvivalHead(nn.Module):
 class Network(nn.Module):
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__()
-        self.encoder = ENCODERS[settings.backbone](shape, settings)
+        self.encoder = make_encoder(shape, settings)
         self.width = self.encoder.width + shape.statics
         self.head = SurvivalHead(self.width, settings) if settings.survival else nn.Linear(self.width, 1)
+        # The numbers, which come last, start with no say: random weights on dozens of them are noise to be unlearned.
+        for layer in self.head.modules():
+            if isinstance(layer, nn.Linear) and layer.in_features == self.width:
+                layer.weight.data[:, self.width - shape.numbers :] = 0
 
     def represent(self, batch: Batch) -> Tensor:
         return torch.cat([self.encoder(batch), batch.row["static"]], dim=1)

@@ -37,7 +37,7 @@ def _trial(settings: dict[str, Any], job: Job[TuneRequest], resources: dict[str,
     context = Context(device=runtime.task_device(resources))
     # The losses of several models make no one curve for the scheduler to cut short.
     adapts = fit.has_shift or job.request.judged_from is not None
-    if not (fit.train.needs.several_fits and adapts):
+    if not (fit.train.needs.several_fits and adapts) and len(fit.train.backbones) == 1:
         context = replace(context, on_epoch=lambda loss: tune.report({"loss": loss, "final": False}))
     loss = trial_loss(job.request, fit, job.workspace, context)
     _record(path, Trial(settings=settings, loss=loss, finished=True))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from stablerisk.ray_training.data.histories import Rows
-from stablerisk.ray_training.evaluation import performance
+from stablerisk.ray_training.evaluation import performance, population
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
@@ -107,7 +107,7 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
         reason = f"fewer than {FEWEST_PEOPLE} {who} had the outcome, or were free of it, so no model could be judged"
         return ContestResult(winner=None, reason=reason)
 
-    in_service = load_model(job.workspace / request.in_service) if request.in_service else None
+    in_service = load_model(job.workspace / request.in_service, job.trusted) if request.in_service else None
     before = experiment.first_judged_day(request.judged_from)
     models, procedure = _contestants(experiment, experiment.task(job.progress, before), in_service)
     job.progress("judging")
@@ -128,6 +128,8 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
         warnings += [] if has_a_year else [_PART_OF_A_YEAR]
         model = experiment.published(model, job.out.name, request.seed, request.simulated)
         about = {**model.about, "as_of": request.as_of.isoformat(), _ONE_SEASON: not has_a_year}
+        fitted_on = population.describe(known, model, request.fit.shared_dates, group)
         if group.rank == 0:
             save_model(replace(model, about=about), job.out / "model")
+            population.save(fitted_on, job.out / "model")
     return result.model_copy(update={"warnings": warnings})

@@ -65,7 +65,7 @@ class Experiment:
         group = context.group
         rows = load_rows(workspace, fit.cohort, group.rank, group.size)
         rows = replace(rows, table=_in_fold(rows.table, fold))
-        require_inputs(rows, fit.features, group)
+        require_inputs(rows, fit.features, fit.kinds_are_stated, group)
         require_attributes(rows, "train.only", fit.train.only, group)
         weighted = _weighted_for_leaving(rows, fit, fit.shared_dates, group)
         return cls(fit, weighted, workspace, context, fold, censoring_modelled=weighted is not rows)
@@ -133,6 +133,7 @@ class Experiment:
             vocabulary_size=len(vocabulary.tokens) - 1,
             censoring_modelled=self.censoring_modelled,
             pretrained=fitted.pretrained,
+            selection=fitted.selection,
             auto=fitted.auto,
             weighting=fitted.weighting,
             crosswalk=vocabulary.crosswalk.moves if vocabulary.crosswalk else None,

@@ -87,7 +87,7 @@ def _row_to_show(model: Model, rows: Rows, request: ExplainRequest) -> Rows | No
 def run(job: Job[ExplainRequest]) -> ExplainResult:
     request = job.request
     job.progress("attributing")
-    model = load_model(job.workspace / request.model)
+    model = load_model(job.workspace / request.model, job.trusted)
     rows = load_rows(job.workspace, request.cohort)
     row = _row_to_show(model, rows, request)
     return ExplainResult(

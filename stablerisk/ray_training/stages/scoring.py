@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -12,6 +13,7 @@ from stablerisk.ray_training.data import prediction_table
 from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.model_folder import load_model
 from stablerisk.shared.jobs import Job
+from stablerisk.shared.stages.cohort import CohortTables
 from stablerisk.shared.stages.training import ScoreRequest, ScoreResult
 from stablerisk.shared.storage import tables
 
@@ -26,11 +28,15 @@ class ScoredShard:
 
 
 # Calls a function with each of some shards' numbers, here or elsewhere.
-Mapper = Callable[[Callable[[int], ScoredShard], list[int]], Iterable[ScoredShard]]
+Mapper = Callable[[Callable[[int], Any], list[int]], Iterable[Any]]
 
 
-def _score_shard(request: ScoreRequest, workspace: UPath, out: UPath, shards: int, shard: int) -> ScoredShard:
-    model = load_model(workspace / request.model)
+def shard_count(job: Job[Any], cohort: CohortTables, rows: int) -> int:
+    return min(max(-(-rows // _ROWS_A_SHARD), job.ray.workers or 1), cohort.data.buckets)
+
+
+def _score_shard(request: ScoreRequest, workspace: UPath, out: UPath, trusted: tuple[str, ...], shards: int, shard: int) -> ScoredShard:
+    model = load_model(workspace / request.model, trusted)
     rows = load_rows(workspace, request.cohort, shard, shards, split_only=False)
     table = rows.table.assign(probability=expit(model.logits(rows)))
     files = prediction_table.write_part(out, table, str(model.about["version"]))
@@ -39,9 +45,9 @@ def _score_shard(request: ScoreRequest, workspace: UPath, out: UPath, shards: in
 
 def run(job: Job[ScoreRequest], each: Mapper = map) -> ScoreResult:
     request = job.request
-    shards = min(max(-(-request.rows // _ROWS_A_SHARD), job.ray.workers or 1), request.cohort.data.buckets)
+    shards = shard_count(job, request.cohort, request.rows)
     job.progress("scoring")
-    scored = list(each(partial(_score_shard, request, job.workspace, job.out, shards), list(range(shards))))
+    scored = list(each(partial(_score_shard, request, job.workspace, job.out, job.trusted, shards), list(range(shards))))
     prediction_table.commit(job.out, (shard.files for shard in scored))
     unknown, codes = np.sum([shard.codes for shard in scored], axis=0)
     return ScoreResult(rows=request.rows, unseen_share=unknown / max(codes, 1))

@@ -1,38 +1,53 @@
 """The train stage, as each worker runs it."""
 
-from dataclasses import replace
-
 import pandas as pd
 from scipy.special import expit
 
 from stablerisk.ray_training.data import prediction_table
-from stablerisk.ray_training.evaluation import breakdowns, description, performance
+from stablerisk.ray_training.evaluation import breakdowns, comparisons, description, performance, population
 from stablerisk.ray_training.evaluation.breakdowns import BASELINE
 from stablerisk.ray_training.evaluation.performance import TEST_SPLITS, Judge
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.task import Fitted, Task
+from stablerisk.ray_training.fitting.task import Fitted, Task, fitting_rows, known_labels
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import save_model
 from stablerisk.ray_training.stages.experiment import Experiment, fit_model, gathered, predictions
 from stablerisk.ray_training.stages.input_checks import require_attributes
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.evaluation import TestDetails
-from stablerisk.shared.stages.training import TrainRequest, TrainResult
+from stablerisk.shared.stages.training import Gains, TrainRequest, TrainResult
+
+_UNADAPTED = ", no adaptation"
 
 
 def _baselines(task: Task, fitted: Fitted) -> dict[str, Model]:
-    """The same backbone without any adaptation, and the two plain models that a deep one has to beat."""
+    """The same backbone without any adaptation, and the plain models that it has to beat."""
     plain = task.fit("none", task.train, task.valid).model
-    unadapted = {} if plain is fitted.model else {f"{task.settings.backbone}, no adaptation": plain}
-    return unadapted | replace(task, pretraining=None).fit_tabular("plain", task.train, task.valid)
+    unadapted = {} if plain is fitted.model else {task.settings.backbone + _UNADAPTED: plain}
+    return unadapted | task.baselines()
+
+
+def _gains(table: pd.DataFrame, tests: dict[str, TestDetails], backbone: str, judge: Judge) -> dict[str, Gains]:
+    unadapted = backbone + _UNADAPTED
+    found = {}
+    for split, test in tests.items():
+        leads = {name: baseline.lead for name, baseline in test.baselines.items()}
+        if unadapted in leads and "boosting" in leads:
+            rows = performance.judgeable(table[table.split == split])
+            leads["boosting"] = judge.lead(rows, BASELINE + unadapted, BASELINE + "boosting")
+        found[split] = Gains(backbone=leads.get("boosting"), adaptation=leads.get(unadapted))
+    return found
 
 
 def _tests(table: pd.DataFrame, request: TrainRequest, judge: Judge) -> dict[str, TestDetails]:
     columns = [column for column in table if column.startswith(BASELINE)]
     thresholds = {column: performance.threshold_of(table, request.fit.balanced, column) for column in columns}
+    table = comparisons.with_fitted_scores(
+        table, known_labels(table).where(table.split == "train"), table.fit_weight, request.scores
+    )
     splits = {split: performance.judgeable(table[table.split == split]) for split in TEST_SPLITS}
     return {
-        split: breakdowns.details(rows, request.evaluate.by, judge, thresholds)
+        split: breakdowns.details(rows, request.evaluate, judge, thresholds)
         for split, rows in splits.items()
         if performance.has_both_classes(rows)
     }
@@ -60,12 +75,14 @@ def run(job: Job[TrainRequest], context: Context) -> TrainResult | None:
     procedure = experiment.procedure(fitted)
     statistics = description.split_statistics(rows, fitted.model, group)
     code_shift = description.code_shift(task.shift, fitted.train, rows) if fit.has_shift else None
-    table = gathered(own, group)
+    fitted_on = population.describe(fitting_rows(rows, fit.train.only), fitted.model, fit.shared_dates, group)
+    table = gathered(comparisons.with_scores(own, job.workspace, request.scores, fit.cohort.data.buckets), group)
     if table is None:
         return None
 
     job.progress("evaluating")
     save_model(experiment.published(fitted.model, job.out.name, request.seed, request.simulated), job.out / "model")
+    population.save(fitted_on, job.out / "model")
     prediction_table.commit(job.out, written)
     threshold = performance.threshold_of(table, fit.balanced)
     judge = Judge(threshold, request.evaluate.bootstrap, request.seed, fit.shared_dates)
@@ -76,6 +93,7 @@ def run(job: Job[TrainRequest], context: Context) -> TrainResult | None:
         metrics=judge.split_metrics(table, fit.horizon_days),
         threshold=threshold,
         tests=tests,
+        gains=_gains(table, tests, fit.train.backbone, judge) if baselines else {},
         by_month=breakdowns.by_month(tested, judge),
         statistics=statistics,
         outcome_drift=judge.outcome_drift(tested) if len(tests) == len(TEST_SPLITS) else None,

@@ -15,6 +15,7 @@ from stablerisk.shared.stages.evaluation import (
     SplitStatistics,
     TestDetails,
 )
+from stablerisk.shared.stages.scores import ScoreTable
 from stablerisk.shared.storage.workspace import stage_key
 from stablerisk.shared.study.model import Evaluate, Range, Ray
 from stablerisk.shared.study.settings import Features, Train
@@ -33,6 +34,8 @@ class Fit(Input):
 
     cohort: CohortTables
     features: Features
+    # If not, `features.kinds` holds those of the source, and the cohort may lack some.
+    kinds_are_stated: bool = True
     train: Train
     design: str
     horizon_days: int
@@ -45,6 +48,8 @@ class Fit(Input):
     balanced: bool
     crosswalk: CrosswalkResult | None = None
     pretraining: PretrainingCohort | None = None
+    # A digest of the code of the user's own classes.
+    plugin_code: str | None = None
 
     def with_settings(self, settings: dict[str, Any]) -> Self:
         """With values under dotted keys such as `train.weights.latent`."""
@@ -75,6 +80,28 @@ class AutoChoice(Result):
     chosen: str
     why: str
     steps: list[AutoStep] = []
+
+
+class Candidate(Result):
+    name: str
+    share: float
+    # On the rows that the shares were chosen on.
+    log_loss: float
+
+
+class Selection(Result):
+    """What `train.backbone: auto` fitted, and the slope that it put on the blend's log odds."""
+
+    candidates: list[Candidate]
+    slope: float
+
+
+class Gains(Result):
+    """The model's lead over plain boosting, in two parts that add up to it."""
+
+    # The unadapted model less boosting, and the model less the unadapted one. None where the two are one model.
+    backbone: Lead | None
+    adaptation: Lead | None
 
 
 class Weighting(Result):
@@ -115,6 +142,7 @@ class Procedure(Result):
     # Whether the weights for censoring depend on the record, and not on the date alone.
     censoring_modelled: bool
     pretrained: Pretrained | None = None
+    selection: Selection | None = None
     auto: AutoChoice | None = None
     weighting: Weighting | None = None
     crosswalk: list[Move] | None = None
@@ -127,6 +155,8 @@ class TrainResult(Result):
     metrics: dict[str, Metrics]
     threshold: float
     tests: dict[str, TestDetails]
+    # By test split, if there are baselines.
+    gains: dict[str, Gains] = {}
     by_month: list[GroupMetrics]
     statistics: dict[str, SplitStatistics]
     outcome_drift: OutcomeDrift | None
@@ -143,6 +173,7 @@ class TrainRequest(Request[TrainResult]):
 
     fit: Fit
     evaluate: Evaluate
+    scores: ScoreTable | None = None
     # The study's own seed, which the bootstrap uses.
     seed: int
     baselines: bool

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
@@ -13,6 +13,8 @@ FORMAT = 3
 OLDEST_FORMAT = 2
 DESCRIPTION = "model.json"
 VOCABULARY = "vocabulary.json"
+# Aggregates of the rows that a model was fitted on. Format 2 has none.
+POPULATION = "population.json"
 # A coder may edit this file, so it has no checksum.
 CROSSWALK = "crosswalk.csv"
 
@@ -20,7 +22,7 @@ CROSSWALK = "crosswalk.csv"
 class StoredMember(BaseModel):
     file: str
     share: float
-    settings: dict[str, str | int]
+    settings: dict[str, JsonValue]
 
 
 class Description(BaseModel):

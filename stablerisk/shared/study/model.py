@@ -5,12 +5,13 @@ from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from dateutil.relativedelta import relativedelta
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, field_validator, model_validator
 
 from stablerisk.shared.study.cohort import Cohort, Days, PositiveDays
 from stablerisk.shared.study.rules import Rule
+from stablerisk.shared.study.scores import Score, score_name
 from stablerisk.shared.study.section import Section
-from stablerisk.shared.study.settings import Backbone, Features, Method, Train
+from stablerisk.shared.study.settings import AUTO, Features, Method, Train, is_plugin, known_backbone
 from stablerisk.shared.study.source import Source
 
 # A subject's split hash, from 0 to 1, puts it in `train`, then `valid`, then on the testing side.
@@ -43,6 +44,30 @@ class Evaluate(Section):
     by: tuple[str, ...] = ("sex", "age_band")
     # What `explain` ranks by: a code's total contribution to a patient, or its mean over the visits that have it.
     contribution: Literal["total", "mean"] = "total"
+    scores: tuple[Score, ...] = ()
+    # The share of patients that a team can act on.
+    capacity: float = 0.05
+
+    @field_validator("scores", mode="before")
+    @classmethod
+    def _one_score_is_a_list(cls, written: object) -> object:
+        return (written,) if isinstance(written, str | dict) else written
+
+    @field_validator("scores")
+    @classmethod
+    def _named_apart(cls, scores: tuple[Score, ...]) -> tuple[Score, ...]:
+        names = [score_name(score).lower() for score in scores]
+        for name in names:
+            if names.count(name) > 1 or name in ("subject_id", "prediction_date") or name.endswith("age and sex"):
+                raise ValueError(f"the name '{name}' is taken: give each score a `name` of its own")
+        return scores
+
+    @field_validator("capacity")
+    @classmethod
+    def _is_a_share(cls, capacity: float) -> float:
+        if not 0 < capacity < 1:
+            raise ValueError("give a share between 0 and 1, such as 0.02 for 2%")
+        return capacity
 
 
 class Range(Section):
@@ -65,7 +90,7 @@ class Tune(Section):
 class Compare(Section):
     outcomes: tuple[Rule, ...] = ()
     windows: tuple[PositiveDays, ...] = ()
-    backbones: tuple[Backbone, ...] = ()
+    backbones: tuple[Annotated[str, AfterValidator(lambda name: known_backbone(name, AUTO))], ...] = ()
     methods: tuple[Method, ...] = ()
     seeds: Annotated[tuple[Seed, ...], Field(max_length=MAX_SEEDS)] = ()
     vary: dict[str, tuple[Any, ...]] = {}
@@ -154,6 +179,13 @@ class Study(Section):
         if self.cohort.design.kind not in ("landmark", "table"):
             return None
         return self.dated_shift.lookback_days if self.dated_shift else 365
+
+    @property
+    def trusted(self) -> tuple[str, ...]:
+        """Every class that the study names, in `train` or as a backbone to try."""
+        searched = self.tune.space.get("train.backbone", ()) if self.tune else ()
+        tried = (*(self.compare.backbones if self.compare else ()), *(searched if isinstance(searched, tuple) else ()))
+        return (*self.train.trusted, *(name for name in tried if is_plugin(str(name))))
 
     @property
     def training_seed(self) -> int:

@@ -3,10 +3,15 @@
 These are plain dataclasses, validated by pydantic only when a study is read, so that the models run with PyTorch alone.
 """
 
-from dataclasses import dataclass, field
-from typing import Literal
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, get_args
+
+from stablerisk.shared.errors import suggestion
 
 Kind = Literal["diagnosis", "procedure", "drug", "lab", "other"]
+KINDS: tuple[Kind, ...] = ("diagnosis", "procedure", "drug", "lab", "other")
+Derived = Literal["care", "recency", "groups", "labs"]
 Attribute = Literal["age", "sex", "race", "marital_status"]
 Backbone = Literal[
     "gru", "lstm", "dipole", "retain", "concare", "stagenet", "transformer", "deephit", "logistic", "boosting"
@@ -14,6 +19,24 @@ Backbone = Literal[
 Method = Literal["none", "reweight", "dg", "adadiag", "post_only", "pooled", "finetune", "balance", "crosswalk", "auto"]
 TABULAR: tuple[Backbone, ...] = ("logistic", "boosting")
 SURVIVAL_ONLY: tuple[Backbone, ...] = ("deephit",)
+AUTO = "auto"
+Head = Literal["binary", "survival"]
+_NETWORK_SETTINGS = "hidden layers dropout learning_rate weight_decay sparsity batch_size epochs patience".split()  # noqa: SIM905
+
+
+def is_plugin(backbone: str) -> bool:
+    """
+    >>> [is_plugin(name) for name in ("my_package.models:MyModel", "gru", "model.py:", "../a:B")]
+    [True, False, False, False]
+    """
+    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+", backbone))
+
+
+def known_backbone(name: str, *others: str) -> str:
+    known = (*get_args(Backbone), *others)
+    if name not in known and not is_plugin(name):
+        raise ValueError(f"'{name}' is no backbone. {suggestion(name, known)} Write your own as my_package:MyModel.")
+    return name
 
 
 @dataclass(frozen=True)
@@ -61,7 +84,9 @@ class Settings:
 
 @dataclass(frozen=True)
 class Features(Settings):
-    kinds: tuple[Kind, ...] = ("diagnosis",)
+    # Unless stated, every kind that the source has.
+    kinds: tuple[Kind, ...] | None = None
+    derived: tuple[Derived, ...] = ("care", "recency", "groups", "labs")
     code_length: int | None = 3
     demographics: tuple[Attribute, ...] = ("age", "sex")
     time: bool = True
@@ -71,8 +96,11 @@ class Features(Settings):
     def __post_init__(self) -> None:
         self.require_positive("code_length", "max_visits", "lab_bins")
         self.require_at_most(code_length=100, max_visits=100_000, lab_bins=100)
-        if not self.kinds:
+        if self.kinds is not None and not self.kinds:
             raise ValueError("kinds needs at least one kind of event")
+
+    def takes(self, kind: str) -> bool:
+        return kind in (self.kinds or KINDS)
 
 
 @dataclass(frozen=True)
@@ -95,6 +123,23 @@ class Weights(Settings):
 
 
 @dataclass(frozen=True)
+class Trees(Settings):
+    leaves: int = 8
+    learning_rate: float = 0.06
+    # The ridge penalty on a leaf's value.
+    penalty: float = 10.0
+    # The share of the inputs that each split may choose from.
+    input_share: float = 0.5
+
+    def __post_init__(self) -> None:
+        self.require_positive("learning_rate", "input_share")
+        self.require_positive("penalty", or_zero=True)
+        self.require_at_most(leaves=1024, learning_rate=1, input_share=1)
+        if self.leaves < 2:
+            raise ValueError("leaves must be 2 or more")
+
+
+@dataclass(frozen=True)
 class Pretrain(Settings):
     study: str
     finetune: bool = True
@@ -102,9 +147,9 @@ class Pretrain(Settings):
 
 @dataclass(frozen=True)
 class Train(Settings):
-    backbone: Backbone = "gru"
+    backbone: str = AUTO
     method: Method = "auto"
-    head: Literal["binary", "survival"] = "binary"
+    head: Head = "binary"
     seed: int | None = None
     hidden: int = 64
     layers: int = 1
@@ -124,8 +169,18 @@ class Train(Settings):
     pretrain: Pretrain | None = None
     only: dict[str, str] = field(default_factory=dict)
     baselines: bool = True
+    # What `auto` chooses among, in place of its own choice.
+    families: tuple[str, ...] = ()
+    trees: Trees = Trees()
+    # Keyword arguments of the user's own class.
+    options: dict[str, Any] = field(default_factory=dict)
+    # Classes that stored models may name, beside the study's own.
+    trust: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        known_backbone(self.backbone, AUTO)
+        for family in self.families:
+            known_backbone(family)
         self.require_positive("hidden", "layers", "learning_rate", "batch_size", "epochs", "patience", "time_bins")
         self.require_positive("seed", "dropout", "weight_decay", "sparsity", "adversary", "ranking", or_zero=True)
         self.require_at_most(hidden=2048, layers=16, time_bins=1000, batch_size=1_000_000, epochs=10_000)
@@ -136,15 +191,43 @@ class Train(Settings):
         if self.hidden % 4:
             raise ValueError("hidden must be a multiple of 4")
         if self.head == "survival" and not self.neural:
-            raise ValueError(f"the survival head needs a neural backbone, not {self.backbone}")
+            raise ValueError(f"the survival head needs a neural backbone, not {' or '.join(self.backbones)}")
+        if self.options and not any(map(is_plugin, (self.backbone, *self.families))):
+            raise ValueError("options are for a class of your own, and the study names none")
+
+    @property
+    def backbones(self) -> tuple[str, ...]:
+        """What is fitted. A network takes many times as long as the others, so `auto` needs a reason to fit one.
+
+        >>> Train().backbones, Train(hidden=128).backbones
+        (('logistic', 'boosting'), ('gru', 'logistic', 'boosting'))
+        """
+        if self.backbone != AUTO:
+            return (self.backbone,)
+        sets_a_network = any(getattr(self, name) != getattr(Train, name) for name in _NETWORK_SETTINGS)
+        own_choice = ("gru", *TABULAR) if self.head == "survival" or sets_a_network else TABULAR
+        return tuple(dict.fromkeys(self.families)) or own_choice
+
+    def alone(self, backbone: str, head: Head = "binary") -> Self:
+        options = self.options if is_plugin(backbone) else {}
+        return replace(self, backbone=backbone, head=head, families=(), options=options)
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        return tuple(filter(is_plugin, self.backbones))
+
+    @property
+    def trusted(self) -> tuple[str, ...]:
+        return (*self.plugins, *self.trust)
 
     @property
     def survival(self) -> bool:
-        return self.head == "survival" or self.backbone in SURVIVAL_ONLY
+        return self.head == "survival" or any(name in SURVIVAL_ONLY for name in self.backbones)
 
     @property
     def neural(self) -> bool:
-        return self.backbone not in TABULAR
+        """A user's own class counts, since only importing it would tell."""
+        return any(name not in TABULAR for name in self.backbones)
 
     @property
     def needs(self) -> Needs:

@@ -1,7 +1,6 @@
 """Gradient boosting by LightGBM, on the same counts as logistic regression."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,15 @@ import torch
 from scipy import sparse
 
 from stablerisk.ray_training.data.examples import Examples, Shape
-from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.learners.base import Learner
+from stablerisk.ray_training.fitting.learners.sample import Sample, gathered_sample
 from stablerisk.ray_training.fitting.learners.tabular import design_matrix
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.study.settings import Train
 
-# Trees are grown on one worker. Past this many rows of a class, it gets every k-th of them, weighted by k.
-MOST_ROWS_A_CLASS = 200_000
 _PARAMETERS = {
     "objective": "binary",
-    "learning_rate": 0.06,
-    "num_leaves": 8,
-    "feature_fraction_bynode": 0.5,
-    "lambda_l2": 10,
     "max_bin": 63,
     "deterministic": True,
     "force_col_wise": True,
@@ -36,35 +29,7 @@ _ROW_STATISTICS = re.compile(r"^(tree_sizes|split_gain|leaf_(weight|count)|inter
 _RANGES = re.compile(r"^feature_infos=.*", re.M)
 
 
-@dataclass(frozen=True)
-class _Sample:
-    design: sparse.csr_matrix
-    label: np.ndarray
-    weight: np.ndarray
-    person: np.ndarray
-
-    def dataset(self) -> Any:
-        import lightgbm
-
-        return lightgbm.Dataset(self.design, self.label, weight=self.weight, free_raw_data=False)
-
-
-def _gathered(examples: Examples, shape: Shape, group: Group) -> _Sample | None:
-    """On the first worker."""
-    shards = []
-    for label in (False, True):
-        rows = np.flatnonzero(examples.label == label)
-        stride = max(-(-int(group.sum(len(rows))) // MOST_ROWS_A_CLASS), 1)
-        kept = examples.take(rows[::stride])
-        person = kept.person * group.size + group.rank
-        shards += group.gather_on_first((design_matrix(kept, shape), kept.label, kept.weight * stride, person))
-    if group.rank:
-        return None
-    designs, *columns = zip(*shards, strict=True)
-    return _Sample(sparse.csr_matrix(sparse.vstack(designs)), *map(np.concatenate, columns))
-
-
-def _silence_small_leaves(booster: Any, sample: _Sample, first_tree: int) -> None:
+def _silence_small_leaves(booster: Any, sample: Sample, first_tree: int) -> None:
     """LightGBM only estimates a leaf's rows, and counts no people, so a leaf may still rest on a few."""
     people = sample.person.max() + 1
     for first in range(first_tree, booster.num_trees(), _TREES_AT_ONCE):
@@ -83,27 +48,31 @@ class Boosting(Learner):
         super().__init__(shape, settings)
         self.booster: Any = None
 
-    def _grow(self, train: _Sample, valid: _Sample, seed: int) -> None:
+    def _grow(self, train: Sample, valid: Sample, seed: int) -> None:
         import lightgbm
 
         # More rows than any ten people have.
         enough_rows = int(np.sort(np.bincount(train.person))[1 - FEWEST_PEOPLE :].sum()) + 1
+        trees = self.settings.trees
         parameters = _PARAMETERS | {
+            "num_leaves": trees.leaves,
+            "learning_rate": trees.learning_rate,
+            "lambda_l2": trees.penalty,
+            "feature_fraction_bynode": trees.input_share,
             "min_data_in_leaf": max(enough_rows, _FEWEST_ROWS_A_LEAF),
             "seed": seed,
             "num_threads": torch.get_num_threads(),
         }
         earlier_trees = self.booster.num_trees() if self.booster else 0
         stop = lightgbm.early_stopping(30, verbose=False)
-        self.booster = lightgbm.train(
-            parameters, train.dataset(), 2000, [valid.dataset()], init_model=self.booster, callbacks=[stop]
-        )
+        fitted, checked = (lightgbm.Dataset(each.design, each.label, weight=each.weight) for each in (train, valid))
+        self.booster = lightgbm.train(parameters, fitted, 2000, [checked], init_model=self.booster, callbacks=[stop])
         _silence_small_leaves(self.booster, train, earlier_trees)
 
     def fit(self, train: Examples, valid: Examples, context: Context) -> None:
         group = context.group
-        fitted = _gathered(train, self.shape, group)
-        checked = _gathered(valid, self.shape, group)
+        fitted = gathered_sample(train, self.shape, group)
+        checked = gathered_sample(valid, self.shape, group)
         if fitted and checked:
             self._grow(fitted, checked, context.seed)
         self.rows_left_out = int(group.sum(len(train) - (len(fitted.label) if fitted else 0)))

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from stablerisk.ray_training.data.examples import Shape
 from stablerisk.ray_training.models.backbones import concare, deephit, dipole, recurrent, retain, stagenet, transformer
 from stablerisk.ray_training.models.backbones.layers import Encoder
+from stablerisk.ray_training.models.plugins import plugin_class
+from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.settings import Train
 
 ENCODERS: dict[str, Callable[[Shape, Train], Encoder]] = {
@@ -17,3 +19,16 @@ ENCODERS: dict[str, Callable[[Shape, Train], Encoder]] = {
     "transformer": transformer.Transformer,
     "deephit": deephit.Baseline,
 }
+
+
+def make_encoder(shape: Shape, settings: Train) -> Encoder:
+    name = settings.backbone
+    if name in ENCODERS:
+        return ENCODERS[name](shape, settings)
+    try:
+        encoder = plugin_class(name)(shape, settings, **settings.options)
+    except TypeError as error:
+        raise InputError(f"{name} must take a shape, the settings and train.options: {error}") from None
+    if not isinstance(encoder, Encoder) or not hasattr(encoder, "width"):
+        raise InputError(f"{name} must be a stablerisk.plugins.Encoder that sets its `width`.")
+    return encoder

@@ -1,0 +1,57 @@
+"""One outcome and seed: the default, its members and boosting on counts, each scored on the same test rows."""
+
+import time
+from pathlib import Path
+
+import polars as pl
+from scipy.special import expit
+
+import stablerisk
+from stablerisk.api import open_pipeline
+from stablerisk.pipeline import fitting
+from stablerisk.ray_training.evaluation.performance import TEST_SPLITS
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.stages.experiment import Experiment, fit_model
+from stablerisk.shared.study.file import with_overrides
+
+MEMBER = "member: "
+
+
+def _experiment(study: stablerisk.Study, workspace: Path) -> Experiment:
+    with open_pipeline(study, workspace) as pipeline:
+        fit = fitting.training_inputs(pipeline, pipeline.cohort())
+        return Experiment.load(fit, pipeline.workspace.root, Context())
+
+
+def _tested(experiment: Experiment):
+    table = experiment.rows.table
+    return experiment.rows.where(table.split.isin(TEST_SPLITS) & (table.weight.astype(float) > 0))
+
+
+def _with_risks(rows, models) -> pl.DataFrame:
+    risks = {name: expit(model.logits(rows)) for name, model in models.items()}
+    return pl.DataFrame({"subject_id": list(rows["subject_id"]), "day": rows["day"], **risks})
+
+
+def _counts_study(study: stablerisk.Study) -> stablerisk.Study:
+    """As 0.2.0 fitted it. Its example for Olmsted read labs, in bins."""
+    kinds = ["diagnosis", "lab"] if study.name == "olmsted" else ["diagnosis"]
+    features = {"kinds": kinds, "derived": []}
+    return with_overrides(study, {"features": features, "train": {"backbone": "boosting", "method": "none"}})
+
+
+def fit_cell(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
+    experiment = _experiment(study, workspace)
+    started = time.process_time()
+    task = experiment.task()
+    default = fit_model(task).model
+    seconds = time.process_time() - started
+    tested = _tested(experiment)
+    members = {MEMBER + name: model for name, model in task.baselines().items()}
+    ours = _with_risks(tested, {"default": default} | members).with_columns(
+        label=tested["label"].astype(float), weight=tested["weight"].astype(float), fit_seconds=seconds
+    )
+    earlier = _experiment(_counts_study(study), workspace)
+    counts = _with_risks(_tested(earlier), {"counts": fit_model(earlier.task()).model})
+    # More kinds of event may make more rows eligible.
+    return ours.join(counts, ["subject_id", "day"], validate="1:1")
