@@ -52,7 +52,7 @@ def rows_not_stored(quality: Quality) -> list[str]:
 def of_cohort(pipeline: Pipeline, made: Output[CohortResult], *warnings: str) -> shown.Cohorted:
     cohort = made.result
     found: shown.Cohorted = {
-        **of_ingest(pipeline, *pipeline.rule_notes(), *warnings),
+        **of_ingest(pipeline, *pipeline.rule_notes(), *pipeline.input_warnings(), *warnings),
         "cohort": str(made.folder / "cohort"),
         "code_counts": str(made.folder / "code_counts"),
         "definition": describe(pipeline.study.cohort),
@@ -144,7 +144,7 @@ def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], report: st
 
 
 def of_contest(contest: ContestResult) -> shown.Record:
-    found = record(contest, "winner", "recalibrates", "thresholds", "judged_on_later_dates")
+    found = record(contest, "winner", "recalibrates", "level", "thresholds", "judged_on_later_dates")
     found["metrics"] = {name: metrics.as_json() for name, metrics in contest.metrics.items()}
     found["leads"] = {name: lead.as_json() for name, lead in contest.leads.items()}
     if contest.procedure and contest.procedure.selection:

@@ -145,7 +145,7 @@ def train(pipeline: Pipeline) -> Output[TrainResult]:
     return pipeline.stage(request)
 
 
-def _edits(model: UPath) -> str | None:
+def edits(model: UPath) -> str | None:
     """A coder may have edited the model's crosswalk."""
     content = read_bytes(model / "crosswalk.csv")
     return digest(content.hex()) if content else None
@@ -156,7 +156,7 @@ def explain(pipeline: Pipeline, subject: str | None = None, example_case: bool =
     request = ExplainRequest(
         cohort=pipeline.cohort_tables(pipeline.cohort()),
         model=pipeline.relative(model),
-        model_edits=_edits(model),
+        model_edits=edits(model),
         contribution=pipeline.study.evaluate.contribution,
         subject=subject,
         example_case=example_case,
@@ -184,7 +184,7 @@ def contest_request(
         as_of=as_of,
         judged_from=judged_from,
         in_service=pipeline.relative(in_service) if in_service else None,
-        in_service_edits=_edits(in_service) if in_service else None,
+        in_service_edits=edits(in_service) if in_service else None,
         metric=study.retrain.metric,
         seed=study.seed,
         simulated=pipeline.ingest.result.simulated,
@@ -197,6 +197,6 @@ def score(pipeline: Pipeline, cohort: Output[CohortResult], model: UPath) -> Out
         cohort=pipeline.cohort_tables(cohort),
         rows=cohort.result.attrition[-1].rows,
         model=pipeline.relative(model),
-        model_edits=_edits(model),
+        model_edits=edits(model),
     )
     return pipeline.stage(request)

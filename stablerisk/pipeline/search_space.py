@@ -36,6 +36,7 @@ _FIXED = (
     "train.method",
     "train.head",
     "features.kinds",
+    "features.tables",
     "features.code_length",
 )
 

@@ -1,7 +1,7 @@
 """The order of Spark's stages. A stage runs only if no whole result of the same request is stored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, partial
 from time import perf_counter
@@ -21,6 +21,7 @@ from stablerisk.shared.stages.base import Request, ResultType
 from stablerisk.shared.stages.cohort import CohortRequest, CohortResult, CohortTables, Purpose, Span
 from stablerisk.shared.stages.drift import CrosswalkRequest, CrosswalkResult, DriftRequest, DriftResult
 from stablerisk.shared.stages.ingest import Data, IngestRequest, Quality
+from stablerisk.shared.stages.own_numbers import NumbersRequest, NumbersResult, StoredNumbers
 from stablerisk.shared.storage import model_files, tables
 from stablerisk.shared.storage.files import make_private_folder, read_bytes, read_json, remove, write_json
 from stablerisk.shared.storage.workspace import DONE, Workspace, digest
@@ -173,8 +174,20 @@ class Pipeline:
 
     @property
     def features(self) -> Features:
-        """As a fit takes them: with the kinds filled in."""
-        return replace(self.study.features, kinds=self.study.features.kinds or self.kinds)
+        """As a fit takes them: with the kinds filled in, and without the tables' paths, since `cohort_tables` has those."""
+        return replace(self.study.features, kinds=self.study.features.kinds or self.kinds, tables=())
+
+    @cached_property
+    def own_numbers(self) -> Output[NumbersResult] | None:
+        own = self.study.features.tables
+        if not own:
+            return None
+        digests = tuple(content_digest(UPath(table.file), "features.tables") for table in own)
+        folder = self.workspace.folder("numbers", digest(self.data.folder, [asdict(table) for table in own]))
+        return self.stage(NumbersRequest(data=self.data, tables=own, digests=digests), folder)
+
+    def input_warnings(self) -> list[str]:
+        return self.own_numbers.result.warnings if self.own_numbers else []
 
     @cached_property
     def _rule_notes(self) -> list[str]:
@@ -187,13 +200,15 @@ class Pipeline:
         """The codes of the study's rules that matched nothing. A rule that could only mislead is refused."""
         return self._rule_notes
 
-    def cohort(self, purpose: Purpose = "study", as_of: date | None = None) -> Output[CohortResult]:
+    def cohort(
+        self, purpose: Purpose = "study", as_of: date | None = None, span: Span | None = None
+    ) -> Output[CohortResult]:
         study = self.study
         design = study.cohort.design
         self.rule_notes()
         request = CohortRequest(
             data=self.data,
-            span=self.span,
+            span=span or self.span,
             cohort=study.cohort,
             seed=study.seed,
             shift=study.dated_shift,
@@ -209,7 +224,14 @@ class Pipeline:
 
     def cohort_tables(self, cohort: Output[CohortResult]) -> CohortTables:
         assert isinstance(cohort.request, CohortRequest)
-        return CohortTables(folder=self.relative(cohort.folder), data=cohort.request.data, kinds=cohort.request.kinds)
+        own = self.own_numbers
+        values = self.study.features.own_values
+        return CohortTables(
+            folder=self.relative(cohort.folder),
+            data=cohort.request.data,
+            kinds=cohort.request.kinds,
+            own_numbers=StoredNumbers(folder=self.relative(own.folder), key=own.key, values=values) if own else None,
+        )
 
     def drift(self, as_of: date | None = None) -> Output[DriftResult]:
         request = DriftRequest(

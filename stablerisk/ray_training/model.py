@@ -1,5 +1,6 @@
 """A fitted model. It scores with no engine running."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -50,17 +51,25 @@ class Model:
         return np.asarray(curve[:, :-1] / np.maximum(curve[:, -1:], 1e-30) * expit(self.logits_of(examples))[:, None])
 
     def predict(
-        self, events: pd.DataFrame, subjects: pd.DataFrame, as_of: date | str, horizon_days: int | None = None
+        self,
+        events: pd.DataFrame,
+        subjects: pd.DataFrame,
+        as_of: date | str,
+        horizon_days: int | None = None,
+        tables: pd.DataFrame | Sequence[pd.DataFrame] = (),
     ) -> pd.DataFrame:
         """Each subject's `probability` from the events known by `as_of`. The frames are like the workspace's tables.
 
+        `tables` holds the model's `features.tables`, each with `subject_id`, `date` and its columns of values.
         The result's `attrs["unknown_code_share"]` is the share of their codes that the model does not know.
         """
         # The readers take time to load, and training needs none of them.
         from stablerisk.ray_training.data.frames import prediction_day, rows_from_frames
 
         day = prediction_day(as_of)
-        rows = rows_from_frames(events, subjects, day, self.vocabulary)
+        rows = rows_from_frames(
+            events, subjects, day, self.vocabulary, [tables] if isinstance(tables, pd.DataFrame) else tables
+        )
         if horizon_days in (None, self.horizon_days):
             probability = expit(self.logits(rows))
         else:

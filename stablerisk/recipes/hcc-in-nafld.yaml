@@ -18,7 +18,7 @@ cohort:
     mask_days: 182
     match: propensity
 # The paper also has race and marital status, which MarketScan lacks. Add them for a source that has them.
-features: {kinds: [diagnosis, drug, lab], demographics: [age, sex]}
+features: {kinds: [diagnosis, drug, lab], derived: [], demographics: [age, sex]}
 train: {backbone: retain, method: none, baselines: false}
 # It ranks a code by its mean over a patient's visits, and takes the records as complete.
 evaluate: {by: [sex], contribution: mean}

@@ -8,7 +8,7 @@ cohort:
   min_history_days: 0
   design: {kind: case_control, window_days: 180}
 # The paper's comparison gives its models diagnoses alone.
-features: {kinds: [diagnosis], demographics: [], time: false}
+features: {kinds: [diagnosis], derived: [], demographics: [], time: false}
 shift: {date: 2015-10-01, adapt_until: 2015-12-31}
 # Its networks have no penalty on codes.
 train: {backbone: dipole, method: reweight, sparsity: 0}

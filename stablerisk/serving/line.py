@@ -10,9 +10,10 @@ from stablerisk.serving import population
 from stablerisk.serving.service import Service
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage.files import read_json, write_json
+from stablerisk.shared.storage.model_files import VOCABULARY, damaged
 from stablerisk.shared.storage.workspace import Workspace, digest
 from stablerisk.shared.study.cohort import Cohort
-from stablerisk.shared.study.model import Study
+from stablerisk.shared.study.settings import Kind
 
 _NEW_LINE = "Give the study a new name, or another workspace, to start a new line of models."
 
@@ -43,10 +44,23 @@ def _meaning(value: Any) -> Any:
     return [_meaning(each) for each in value] if isinstance(value, tuple | list) else value
 
 
-def question(study: Study) -> str:
+def question(pipeline: Pipeline) -> str:
     """A model can be compared with, and stand in for, only one with the same outcome, inputs and testing subjects."""
-    cohort = study.cohort
-    return digest(study.seed, _meaning(cohort.outcome), cohort.horizon_days, sorted(set(study.features.kinds)))
+    study = pipeline.study
+    kinds = study.features.kinds or pipeline.served_kinds or pipeline.kinds
+    return digest(study.seed, _meaning(study.cohort.outcome), study.cohort.horizon_days, sorted(set(kinds)))
+
+
+def kinds_in_service(pipeline: Pipeline) -> tuple[Kind, ...] | None:
+    """They decide what a visit is, and so who is eligible: neither a new default nor a new file may change them."""
+    service = Service(pipeline.workspace, pipeline.study.name)
+    if service.version is None:
+        return None
+    folder = service.model_folder(service.version)
+    try:
+        return tuple(read_json(folder / VOCABULARY)["features"]["kinds"])
+    except (ValueError, KeyError, TypeError):
+        raise damaged(folder, VOCABULARY) from None
 
 
 def eligibility(cohort: Cohort) -> dict[str, str]:
@@ -86,7 +100,7 @@ def require_same(pipeline: Pipeline, service: Service) -> None:
         return
     study = pipeline.study
     model = f"The model in service for '{study.name}'"
-    if service.entries[-1].question != question(study):
+    if service.entries[-1].question != question(pipeline):
         raise InputError(f"{model} has another outcome, horizon, seed or features.kinds than this study. {_NEW_LINE}")
     path = line_file(service.workspace, service.path)
     try:

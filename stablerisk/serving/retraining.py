@@ -1,18 +1,22 @@
 """The retraining policy: a scheduled run sets challengers against the model in service, and promotes a better one."""
 
+import json
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import partial
 
 from stablerisk import result_types as shown
 from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting
 from stablerisk.pipeline.stages import Output, Pipeline
-from stablerisk.serving import line, model_card, tracking
+from stablerisk.serving import line, model_card, monitoring, tracking
+from stablerisk.serving.alerts import lacks_claims
+from stablerisk.serving.monitoring import Health, Watch
 from stablerisk.serving.pruning import keep_only_latest
 from stablerisk.serving.service import Action, Overtaken, Service
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.drift import Change
-from stablerisk.shared.stages.training import ContestResult
+from stablerisk.shared.stages.training import ContestResult, Relevelling
 from stablerisk.shared.study.model import Study
 
 
@@ -30,14 +34,16 @@ def as_served(pipeline: Pipeline) -> Pipeline:
             "Use a landmark study, which can take this model over: train.pretrain: {study: ..., finetune: false}."
         )
     train = replace(study.train, method="none") if study.train.needs.post_shift_labels else study.train
-    return pipeline.about(study.model_copy(update={"shift": None, "train": train}))
+    kinds = None if study.features.kinds else line.kinds_in_service(pipeline)
+    return pipeline.about(study.model_copy(update={"shift": None, "train": train}), kinds)
 
 
 def data_warnings(pipeline: Pipeline, as_of: date) -> list[str]:
     end = pipeline.span.end
     # A run on the first of a month has the data up to the last of the one before.
     stale = [f"The data ends on {end}, before the as-of date."] if end < as_of - timedelta(days=1) else []
-    return [*results.rows_not_stored(pipeline.ingest.result), *pipeline.rule_notes(), *stale]
+    notes = [*pipeline.rule_notes(), *pipeline.input_warnings()]
+    return [*results.rows_not_stored(pipeline.ingest.result), *notes, *stale]
 
 
 def _crosswalk_date(asked: Study, changes: list[Change]) -> date | None:
@@ -48,43 +54,63 @@ def _crosswalk_date(asked: Study, changes: list[Change]) -> date | None:
     return max((change.date for change in of_coding or changes if change.kinds != ["population"]), default=None)
 
 
-def _record(pipeline: Pipeline, service: Service, as_of: date, contest: Output[ContestResult]) -> Action:
-    question = line.question(pipeline.study)
+def _record(
+    pipeline: Pipeline, service: Service, as_of: date, contest: Output[ContestResult], health: Health | None
+) -> Action:
     reason = contest.result.reason
-    if contest.result.winner:
-        if service.version is None:
-            line.begin(pipeline, service)
-        service.record(as_of, "promoted", contest.key, question, reason)
+    figures = json.dumps(monitoring.summary(health)) if health else None
+    record = partial(service.record, as_of, question=line.question(pipeline), reason=reason, figures=figures)
+    if contest.result.winner and service.version is None:
+        line.begin(pipeline, service)
+    if contest.result.winner and not pipeline.study.retrain.approval:
+        record("promoted", contest.key)
+    elif contest.result.winner:
+        if service.candidate != contest.key:
+            record("proposed", service.version, candidate=contest.key)
     elif service.version:
-        service.record(as_of, "kept", service.version, question, reason)
-    elif not any((entry.as_of, entry.reason) == (str(as_of), reason) for entry in service.entries):
-        service.record(as_of, "not_promoted", None, question, reason)
+        record("kept", service.version)
+    elif service.candidate or not any((entry.as_of, entry.reason) == (str(as_of), reason) for entry in service.entries):
+        record("not_promoted", None)
     return service.entries[-1].action
+
+
+def _relevelling(watched: Watch, health: Health | None) -> Relevelling:
+    level = health.stage.result.level if health else None
+    is_needed = level is not None and level.needs_repair
+    return Relevelling(followed=watched.followed, is_needed=is_needed, may_fall=not lacks_claims(watched.trends))
 
 
 def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: date) -> tuple[shown.Verdict, list[str]]:
     cohort = pipeline.cohort("retraining", as_of)
     cohort_checks.require_trainable(cohort.result, pipeline.study)
-    drift = pipeline.drift(as_of)
-    changes = sorted(drift.result.changes, key=lambda change: change.date)
+    watched = monitoring.watch(pipeline, as_of)
     in_service = service.model_folder(service.version) if service.version else None
     until = pipeline.span.complete_until(as_of)
-    request = fitting.contest_request(pipeline, cohort, as_of, _crosswalk_date(asked, changes), until, in_service)
-    contest = pipeline.stage(request)
+    change = _crosswalk_date(asked, watched.changes)
+    request = fitting.contest_request(pipeline, cohort, as_of, change, until, in_service)
+    health = monitoring.check(pipeline, watched, in_service) if in_service else None
+    contest = pipeline.stage(request.model_copy(update={"relevelling": _relevelling(watched, health)}))
     if contest.result.winner:
         model_card.write(pipeline, cohort, contest, search=asked.tune)
-    action = _record(pipeline, service, as_of, contest)
+        health = health or monitoring.check(pipeline, watched, contest.folder / "model")
+    published = monitoring.publish(pipeline, health) if health else None
+    action = _record(pipeline, service, as_of, contest, health)
     assert action != "rolled_back"
-    keep_only_latest(service, "retraining", [cohort.folder, drift.folder])
+    keep_only_latest(service, "retraining", [cohort.folder])
+    keep_only_latest(service, "monitoring", health.folders if health else watched.folders)
     verdict: shown.Verdict = {
         "action": action,
         "model": service.model_path(),
         "reason": contest.result.reason,
         "judged_from": str(cohort.result.judged_from),
         "contest": results.of_contest(contest.result),
-        "changes": [results.record(change, "date", "kinds") for change in changes],
+        "changes": [results.record(change, "date", "kinds") for change in watched.changes],
         "cohort": str(cohort.folder / "cohort"),
     }
+    if published:
+        verdict["monitor"] = published
+    if service.candidate:
+        verdict["candidate"] = str(service.model_folder(service.candidate))
     return verdict, contest.result.warnings
 
 
@@ -119,3 +145,16 @@ def retrain(pipeline: Pipeline, as_of: date) -> shown.Retrained:
     if verdict["model"] is None:
         warnings = [*warnings, "No model is in service, so `score` cannot run."]
     return {**results.of_ingest(pipeline, *data_warnings(pipeline, as_of), *warnings), **verdict}
+
+
+def monitor(whole: Pipeline, as_of: date) -> shown.Monitored:
+    pipeline = as_served(whole)
+    service = Service(pipeline.workspace, pipeline.study.name)
+    if service.version is None:
+        raise InputError(f"No model is in service for '{pipeline.study.name}'. Run `retrain` first.")
+    line.require_same(pipeline, service)
+    model = service.model_folder(service.version_on(as_of))
+    health = monitoring.check(pipeline, monitoring.watch(pipeline, as_of), model)
+    keep_only_latest(service, "monitoring", health.folders)
+    data = results.of_ingest(pipeline, *data_warnings(pipeline, as_of))
+    return {**data, **monitoring.publish(pipeline, health), "model": str(model)}

@@ -12,6 +12,9 @@ from stablerisk.shared.stages.cohort import CohortRequest
 from stablerisk.shared.stages.drift import CrosswalkRequest, DriftRequest
 from stablerisk.shared.stages.export import ExportRequest
 from stablerisk.shared.stages.ingest import IngestRequest, SnapshotRequest
+from stablerisk.shared.stages.monitoring import VolumeRequest
+from stablerisk.shared.stages.own_numbers import NumbersRequest
+from stablerisk.shared.stages.scores import ScoresRequest
 from stablerisk.spark_jobs.cluster import Cluster
 
 _NO_PYTHON = ('Cannot run program "', "No module named", "PYTHON_VERSION_MISMATCH")
@@ -44,8 +47,11 @@ def handlers(cluster_for: Callable[[Job[Any]], Cluster]) -> Handlers:
         SnapshotRequest: handler("ingest.catalog"),
         IngestRequest: handler("ingest.job"),
         CohortRequest: handler("cohort.job"),
+        ScoresRequest: handler("scores"),
+        NumbersRequest: handler("own_numbers"),
         DriftRequest: handler("drift.job"),
         CrosswalkRequest: handler("drift.crosswalk"),
+        VolumeRequest: handler("drift.volume"),
         ExportRequest: handler("meds_export"),
     }
 

@@ -20,11 +20,20 @@ _POOL_BATCHES = 50
 
 @dataclass(frozen=True)
 class Shape:
-    """`groups` gives each token's feature, which the bins of one lab share."""
+    """`groups` gives each token's feature, which the bins of one lab share.
+
+    The `statics` are the demographics, and then so many `numbers`. `recency` adds each token's to the design matrix.
+    """
 
     groups: tuple[int, ...]
     statics: int
     time: bool
+    numbers: int = 0
+    recency: bool = False
+
+    @property
+    def demographics(self) -> int:
+        return self.statics - self.numbers
 
     @property
     def tokens(self) -> int:
@@ -38,6 +47,17 @@ class Visits:
         self.tokens = tokens
         self.days = days
         self._resident: dict[torch.device, list[torch.Tensor]] = {}
+
+    @cached_property
+    def next_visits(self) -> np.ndarray:
+        """For each stored token, the next visit that has it, whoever's that is. Past the last visit if none does."""
+        tokens = self.tokens
+        by_token = sparse.csr_array((np.arange(tokens.nnz), tokens.indices, tokens.indptr), tokens.shape).tocsc()
+        following = np.append(by_token.indices[1:], 0)[: tokens.nnz]
+        following[by_token.indptr[1:][np.diff(by_token.indptr) > 0] - 1] = tokens.shape[0]
+        found = np.empty(tokens.nnz, np.int32)
+        found[by_token.data] = following
+        return found
 
     def on(self, device: torch.device) -> list[torch.Tensor]:
         """Offsets, tokens, shares and days, copied to the device once. Visit -1 is an empty one for padding."""

@@ -1,5 +1,7 @@
 """Rows to score from pandas frames, read by the code that reads a source's files."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import get_args
 
@@ -8,9 +10,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from stablerisk.ray_training.data import frame_numbers
+from stablerisk.ray_training.data.care import care_numbers
 from stablerisk.ray_training.data.histories import Histories, Rows
+from stablerisk.ray_training.data.numbers import Askers, Found, Numbers
+from stablerisk.ray_training.data.series import declared, own_series_numbers, series_numbers
 from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.shared.ages import age_on
+from stablerisk.shared.codes.number_names import CARE, origin, subject_of
 from stablerisk.shared.codes.source_codes import LOCAL, STANDARD_SYSTEMS, SourceCode, bare
 from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError, suggestion
@@ -18,11 +25,12 @@ from stablerisk.shared.ragged import day_keys
 from stablerisk.shared.sources.cells import FIRST_YEAR, LAST_YEAR, Cells, Conventions
 from stablerisk.shared.sources.code_cells import CodeReader, Result, read_result, with_levels
 from stablerisk.shared.sources.distinct import Distinct
+from stablerisk.shared.sources.own_numbers import read_numbers
 from stablerisk.shared.sources.records import COMPARATOR
 from stablerisk.shared.sources.spellings import read_day
 from stablerisk.shared.study.settings import Features, Kind
 
-_KINDS = (*get_args(Kind), "encounter", "demographic")
+_KINDS = (*get_args(Kind), "encounter", "demographic", "adjustment")
 _OF_RESULTS = ["value", "unit", "low", "high"]
 
 
@@ -81,7 +89,7 @@ def _people(subjects: pd.DataFrame, day: date, features: Features) -> pl.DataFra
     return people.with_columns(age=age_on(pl.col("born"), pl.lit(day))).drop("born")
 
 
-def _subject_numbers(of_events: pl.Series, ids: pl.Series) -> np.ndarray:
+def _subject_numbers(of_events: pl.Series, ids: pl.Series, frame: str) -> np.ndarray:
     """Each event's row in the subjects frame, or -1."""
     runs = of_events.rle().struct.unnest()
     named = runs["value"].unique()
@@ -92,7 +100,7 @@ def _subject_numbers(of_events: pl.Series, ids: pl.Series) -> np.ndarray:
 
     near_misses = loosely(named.filter(~is_shared)).is_in(loosely(ids.filter(~ids.is_in(named.implode()))).implode())
     if near_misses.any() or (len(named) and len(ids) and not is_shared.any()):
-        raise InputError("The ids in the subjects frame do not match those in the events frame. Spell them alike.")
+        raise InputError(f"The ids in the subjects frame do not match those in the {frame} frame. Spell them alike.")
     numbers = runs["value"].cast(pl.Enum(ids), strict=False).to_physical().cast(pl.Int32).fill_null(-1)
     return np.repeat(numbers.to_numpy(), runs["len"].to_numpy())
 
@@ -113,7 +121,7 @@ def _codes(cells: Cells, day: pl.Series, features: Features) -> list[Distinct[So
     if cells.has("value") or cells.has("level"):
         result = _result(cells)
         columns = [with_levels(codes, result) for codes in columns]
-    return [codes.map(lambda code: code if code and code.kind in features.kinds else None) for codes in columns]
+    return [codes.map(lambda code: code if code and features.takes(code.kind) else None) for codes in columns]
 
 
 def _refuse_strange_systems(codes: list[SourceCode], vocabulary: Vocabulary) -> None:
@@ -129,25 +137,32 @@ def _refuse_strange_systems(codes: list[SourceCode], vocabulary: Vocabulary) -> 
         )
 
 
-def _histories(events: pd.DataFrame, ids: pl.Series, as_of: date, vocabulary: Vocabulary) -> Histories:
-    features = vocabulary.features
-    of_results = _OF_RESULTS if "lab" in features.kinds else []
-    optional = ["known_on", "level", "comparator"] if of_results else ["known_on", "level"]
-    cells = _cells(events, "events", ["subject_id", "date", "kind", "system", "code", *of_results], optional)
-    day = cells.date("date")
-    is_known = ((day <= as_of) & (cells.date("known_on") <= as_of).fill_null(True)).fill_null(False).to_numpy()
-    columns = _codes(cells, day, features)
-    _refuse_what_is_unread(cells)
-    subjects = _subject_numbers(cells.subject, ids)
+def _event_cells(events: pd.DataFrame, vocabulary: Vocabulary) -> Cells:
+    """Without a column that the model reads, everyone would seem to have had no such care or result."""
+    needed = ["subject_id", "date", "kind", "system", "code"]
+    optional = ["known_on", "level"]
+    if "lab" in (vocabulary.features.kinds or ()):
+        needed += _OF_RESULTS
+        optional += ["comparator"]
+    measures = {subject_of(name) for name in vocabulary.numbers if origin(name) == CARE}
+    needed += ["setting"] if measures - {"paid"} else []
+    needed += ["amount"] if "paid" in measures else []
+    if measures & {"stays", "hospital_days"}:
+        needed += ["claim_start" if "claim_start" in events else "admitted"]
+    return _cells(events, "events", needed, optional)
 
+
+def _histories(
+    columns: list[Distinct[SourceCode | None]], subjects: np.ndarray, days: np.ndarray, vocabulary: Vocabulary
+) -> Histories:
+    """Of the events whose subject is not -1."""
     codes = sorted({code for column in columns for code in column.values if code})
     _refuse_strange_systems(codes, vocabulary)
     numbers: dict[SourceCode | None, int] = {code: number for number, code in enumerate(codes)}
     found = np.array([column.map(lambda code: numbers.get(code, -1)).array(np.int32) for column in columns], np.int32)
-    found = found.reshape(len(columns), cells.rows)
-    is_input = (found >= 0) & is_known & (subjects >= 0)
+    found = found.reshape(len(columns), len(days))
+    is_input = (found >= 0) & (subjects >= 0)
     rows = is_input.nonzero()[1]
-    days = day.to_physical().fill_null(0).to_numpy()
     order = np.argsort(day_keys(subjects[rows], days[rows]), kind="stable")
     rows = rows[order]
     table = pd.DataFrame(codes, columns=SourceCode._fields, dtype=object)
@@ -158,7 +173,50 @@ def _histories(events: pd.DataFrame, ids: pl.Series, as_of: date, vocabulary: Vo
     return histories
 
 
-def rows_from_frames(events: pd.DataFrame, subjects: pd.DataFrame, day: date, vocabulary: Vocabulary) -> Rows:
+def _read_events(
+    events: pd.DataFrame, ids: pl.Series, askers: Askers, as_of: date, vocabulary: Vocabulary
+) -> tuple[Histories, list[Found]]:
+    cells = _event_cells(events, vocabulary)
+    day = cells.date("date")
+    is_known = ((day <= as_of) & (cells.date("known_on") <= as_of).fill_null(True)).fill_null(False).to_numpy()
+    columns = _codes(cells, day, vocabulary.features)
+    care = frame_numbers.care_columns(cells)
+    _refuse_what_is_unread(cells)
+    subjects = np.where(is_known, _subject_numbers(cells.subject, ids, "events"), -1)
+    days = day.to_physical().fill_null(0).to_numpy()
+    dated = care.with_columns(subject=subjects, day=days, known=days)
+    found = list(care_numbers(dated.sort("subject", "day"), askers)) if vocabulary.numbers else []
+    if cells.has("value") and columns:
+        found += series_numbers(frame_numbers.lab_results(cells, columns, dated), askers)
+    return _histories(columns, subjects, days, vocabulary), found
+
+
+def _read_tables(tables: Sequence[pd.DataFrame], ids: pl.Series, askers: Askers, values: list[str]) -> Iterator[Found]:
+    frames = [table.rename(columns=lambda name: str(name).strip().lower()) for table in tables]
+    if lacking := [name for name in values if sum(name in frame for frame in frames) != 1]:
+        raise InputError(
+            f"The model reads {', '.join(lacking)} from features.tables. Give each in one frame of `tables`, "
+            "with the columns subject_id and date."
+        )
+    for frame in frames:
+        if held := [name for name in values if name in frame]:
+            cells = _cells(frame, "tables", ["subject_id", "date", *held], ["known_on"])
+            lines = read_numbers(cells, "date", "known_on", held)
+            _refuse_what_is_unread(cells)
+            _subject_numbers(cells.subject, ids, "tables")
+            yield from own_series_numbers(lines, ids, askers)
+
+
+def rows_from_frames(
+    events: pd.DataFrame, subjects: pd.DataFrame, day: date, vocabulary: Vocabulary, tables: Sequence[pd.DataFrame] = ()
+) -> Rows:
     people = _people(subjects, day, vocabulary.features)
-    table = people.to_pandas().assign(subject=np.arange(len(people)), day=np.int32(day_number(day)))
-    return Rows(_histories(events, people["subject_id"], day, vocabulary), table)
+    ids = people["subject_id"]
+    places = np.arange(len(ids))
+    days = np.full(len(ids), day_number(day), np.int32)
+    askers = Askers(places, days, days)
+    histories, found = _read_events(events, ids, askers, day, vocabulary)
+    found += _read_tables(tables, ids, askers, vocabulary.own_values)
+    numbers = Numbers.stacked([declared(vocabulary.own_values), Numbers.of(len(ids), found)])
+    table = people.to_pandas().assign(subject=places, numbers_row=places, day=days)
+    return Rows(replace(histories, numbers=numbers), table)

@@ -1,6 +1,7 @@
 """Subjects' visits as one sparse matrix, and cohort rows that point into it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stablerisk.ray_training.data.numbers import Found, Numbers
 from stablerisk.shared.ragged import ranges
 
 _DAY_RANGE = 2**21
@@ -33,6 +35,8 @@ class Histories:
     visits: sparse.csr_array
     days: np.ndarray
     subjects: np.ndarray
+    # A cohort row finds its own by its `numbers_row`.
+    numbers: Numbers = field(default_factory=Numbers)
 
     @classmethod
     def from_entries(cls, codes: pd.DataFrame, subjects: np.ndarray, days: np.ndarray, ids: np.ndarray) -> "Histories":
@@ -90,6 +94,11 @@ class Rows:
             else self.histories.first(subjects)
         )
         return (np.maximum(start, end - max_visits) if max_visits else start), end
+
+    def numbers(self, names: Sequence[str], order: np.ndarray | slice = slice(None)) -> Iterator[Found]:
+        """Those of `names` that the rows have, some rows at a time."""
+        if names and self.histories.numbers.names:
+            yield from self.histories.numbers.of_rows(self["numbers_row"][order], names)
 
     def times_used(self, max_visits: int | None = None, lookback_days: int | None = None) -> np.ndarray:
         """For each visit, the number of rows whose window holds it."""

@@ -1,6 +1,6 @@
 """Reading one worker's shard of a cohort, and its subjects' histories, from that shard's buckets alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
+from stablerisk.ray_training.data.care import CARE_COLUMNS, care_numbers
 from stablerisk.ray_training.data.histories import Histories, Rows
+from stablerisk.ray_training.data.numbers import Askers, Numbers
+from stablerisk.ray_training.data.series import RESULT_COLUMNS, declared, lab_series, own_series_numbers, series_numbers
 from stablerisk.shared.entries import Entries
 from stablerisk.shared.hashing import bucket_of
 from stablerisk.shared.ragged import FIRST_DAY, between, day_keys, days_of
@@ -53,13 +56,33 @@ def _histories(entries: Entries, subject: np.ndarray, day: np.ndarray, known_by:
     )
 
 
-def _read_bucket(bucket: Bucket, rows: pa.Table, is_input: np.ndarray) -> _BucketHistories:
+def _lab_results(events: pl.DataFrame, codes: pl.DataFrame) -> pl.DataFrame:
+    results = events.filter(pl.col("value").is_not_null() & (codes["kind"] == "lab").gather(events["code_id"]))
+    keys = ["code_id", "unit"]
+    labs = results.select(keys).unique()
+    labs = labs.hstack(codes.select("system", "code")[labs["code_id"]])
+    series = lab_series(pl.col("system"), pl.col("code"), pl.col("unit").cast(pl.String))
+    return results.join(labs.select(*keys, series=series), keys, nulls_equal=True)
+
+
+def _read_bucket(
+    bucket: Bucket, rows: pa.Table, codes: pl.DataFrame, cohort: CohortTables
+) -> tuple[_BucketHistories, Numbers]:
     columns = pl.DataFrame(rows.select(["subject_id", "prediction_date", "inputs_until"]))
     ids = columns["subject_id"].unique().sort()
     day = columns["prediction_date"].to_physical().to_numpy()
-    entries = Entries.of(bucket.events(ids, wanted=Wanted(is_input, last_day=int(day.max()))))
     subject = columns["subject_id"].cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64)
-    return _histories(entries, subject, day, columns["inputs_until"].to_physical().to_numpy())
+    askers = Askers(subject, day, columns["inputs_until"].to_physical().to_numpy())
+    has_labs = "lab" in cohort.kinds
+    events = bucket.events(ids, CARE_COLUMNS + RESULT_COLUMNS * has_labs, Wanted(last_day=int(day.max())))
+    found = list(care_numbers(events, askers))
+    if has_labs:
+        found += series_numbers(_lab_results(events, codes), askers)
+    if cohort.own_numbers:
+        found += own_series_numbers(bucket.read("numbers"), ids, askers)
+    is_input = codes["kind"].is_in(cohort.kinds).gather(events["code_id"])
+    entries = Entries.of(events.select("subject", "day", "known", "code_id").filter(is_input))
+    return _histories(entries, subject, day, askers.known_by), Numbers.of(len(askers), found)
 
 
 def _as_table(rows: pa.Table) -> pd.DataFrame:
@@ -81,7 +104,9 @@ def _rows_of(bucket: Bucket, shard: int, shards: int, split_only: bool) -> pa.Ta
 def load_rows(workspace: UPath, cohort: CohortTables, shard: int = 0, shards: int = 1, split_only: bool = True) -> Rows:
     data = workspace / cohort.data.folder
     count = cohort.data.buckets
-    buckets = list_buckets(count, [data / "events", workspace / cohort.folder / "cohort"])
+    own = cohort.own_numbers
+    own_tables = [workspace / own.folder / "numbers"] if own else []
+    buckets = list_buckets(count, [data / "events", workspace / cohort.folder / "cohort", *own_tables])
     stored = read_codes(data)
     # Ids follow the order in which files arrived, and a model must not.
     codes = stored.filter(pl.col("kind").is_in(cohort.kinds), pl.col("events") > 0).sort(_SOURCE_CODE)
@@ -89,13 +114,15 @@ def load_rows(workspace: UPath, cohort: CohortTables, shard: int = 0, shards: in
     number_of[codes["id"].to_numpy()] = np.arange(len(codes))
 
     pieces = []
+    numbers = [declared(own.values if own else ())]
     history, day, code = ([np.empty(0, np.int32)] for _ in range(3))
     numbered = 0
     for bucket in buckets[shard * count // shards : -(-(shard + 1) * count // shards)]:
         rows = _rows_of(bucket, shard, shards, split_only)
         of_rows = np.empty(0, np.int64)
         if len(rows):
-            found = _read_bucket(bucket, rows, number_of >= 0)
+            found, its_numbers = _read_bucket(bucket, rows, stored, cohort)
+            numbers.append(its_numbers)
             of_rows = found.of_rows + numbered
             history.append((found.history + numbered).astype(np.int32))
             day.append(found.day.astype(np.int32))
@@ -105,4 +132,6 @@ def load_rows(workspace: UPath, cohort: CohortTables, shard: int = 0, shards: in
     order = [(name, "ascending") for name in ("split_hash", "subject_id", "prediction_date")]
     columns = (np.concatenate(each) for each in (history, day, code))
     histories = Histories.from_entries(codes.drop("id").to_pandas(), *columns)
-    return Rows(histories, _as_table(pa.concat_tables(pieces).sort_by(order)))
+    table = pa.concat_tables(pieces)
+    table = table.append_column("numbers_row", pa.array(np.arange(len(table))))
+    return Rows(replace(histories, numbers=Numbers.stacked(numbers)), _as_table(table.sort_by(order)))

@@ -1,5 +1,7 @@
 """From source codes to named columns, by way of a crosswalk if there is one."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -10,6 +12,12 @@ from stablerisk.shared.codes.features import incidence
 
 # For each source code, the names that it is read as.
 Names = list[tuple[str, ...]]
+# The groups that a crosswalk's predecessor brings with it.
+Groups = Callable[[str], tuple[str, ...]]
+
+
+def _no_groups(_: str) -> tuple[str, ...]:
+    return ()
 
 
 def by_period(histories: Histories, crosswalk: Crosswalk | None) -> sparse.csr_array:
@@ -22,7 +30,9 @@ def by_period(histories: Histories, crosswalk: Crosswalk | None) -> sparse.csr_a
     return sparse.csr_array((visits.data, visits.indices + offsets, visits.indptr), (visits.shape[0], 2 * width))
 
 
-def code_map(codes: pd.DataFrame, names: Names, columns: list[str], crosswalk: Crosswalk | None) -> sparse.csr_array:
+def code_map(
+    codes: pd.DataFrame, names: Names, columns: list[str], crosswalk: Crosswalk | None, groups: Groups = _no_groups
+) -> sparse.csr_array:
     """The columns of `by_period` x `columns`. Names that `columns` lacks fall in its first."""
     places = {name: place for place, name in enumerate(columns)}
     usual = incidence(names, places, len(columns))
@@ -30,13 +40,18 @@ def code_map(codes: pd.DataFrame, names: Names, columns: list[str], crosswalk: C
         return usual
     moves = crosswalk.by_code()
     moved = sparse.lil_array(usual.shape, dtype=np.float32)
+    left = np.ones(len(codes), np.float32)
     for row, key in enumerate(zip(codes.kind, codes.system, codes.code, strict=True)):
         for predecessor, share in moves.get(key, ()):
-            moved[row, places.get(predecessor, 0)] += share
-    stays = sparse.diags_array(np.clip(1 - moved.sum(axis=1), 0, 1).astype(np.float32)) @ usual
+            left[row] -= share
+            for name in (predecessor, *(group for group in groups(predecessor) if group in places)):
+                moved[row, places.get(name, 0)] += share
+    stays = sparse.diags_array(np.maximum(left, 0)) @ usual
     return sparse.vstack([usual, stays + moved.tocsr()], format="csr")
 
 
-def recode(histories: Histories, names: Names, columns: list[str], crosswalk: Crosswalk | None) -> sparse.csr_array:
+def recode(
+    histories: Histories, names: Names, columns: list[str], crosswalk: Crosswalk | None, groups: Groups = _no_groups
+) -> sparse.csr_array:
     """Visits x `columns`, where source code i is read as `names[i]`, or after the change as its predecessor."""
-    return by_period(histories, crosswalk) @ code_map(histories.codes, names, columns, crosswalk)
+    return by_period(histories, crosswalk) @ code_map(histories.codes, names, columns, crosswalk, groups)

@@ -1,4 +1,4 @@
-"""Which codes move a model's log odds: exactly where the encoder can say, and else by taking the code away."""
+"""Which codes and numbers move a model's log odds: exactly where the encoder can say, and else by taking one away."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ import torch
 from scipy import sparse
 
 from stablerisk.ray_training.data.examples import Examples, Visits
+from stablerisk.ray_training.data.scales import when_absent
 from stablerisk.ray_training.fitting.learners import Neural
 from stablerisk.ray_training.fitting.loop import scoring_batches
 from stablerisk.ray_training.model import Model
@@ -34,7 +35,7 @@ def _entries(examples: Examples) -> pd.DataFrame:
 
 @torch.no_grad()
 def exact_contributions(model: Model, examples: Examples) -> tuple[pd.DataFrame, np.ndarray]:
-    """Each entry's `contribution`, and each row's remainder: the bias and demographics. Together they are the logit."""
+    """Each entry's `contribution`, and each row's remainder: the bias and statics. Together they are the logit."""
     learner = model.members[0][0]
     assert isinstance(learner, Neural) and learner.network is not None
     encoder = learner.network.eval().encoder
@@ -77,8 +78,35 @@ def by_entry(model: Model, examples: Examples) -> pd.DataFrame:
     return entries.assign(contribution=_occluded(model, examples, entries))
 
 
+def by_number(model: Model, examples: Examples) -> pd.DataFrame:
+    """row, token, contribution: each number that a row has, against none of that care, or against the mean result.
+
+    `token` is a place in the vocabulary's `input_names`.
+    """
+    vocabulary = model.vocabulary
+    first = len(vocabulary.demographic_names)
+    absent = when_absent(vocabulary.numbers)
+    number, row = np.nonzero((examples.static[:, first:] != absent).T)
+    contribution = np.empty(len(row))
+    if is_exact(model):
+        weights = model.members[0][0].network.head.weight[0, -len(absent) :].detach().cpu().numpy()  # type: ignore[attr-defined]
+        contribution = model.slope * weights[number] * (examples.static[row, first + number] - absent[number])
+    elif len(row):
+        logits = model.logits_of(examples)
+        for start in range(0, len(row), _OCCLUSIONS_AT_ONCE):
+            some = slice(start, start + _OCCLUSIONS_AT_ONCE)
+            copies = examples.take(row[some])
+            copies.static[np.arange(len(copies)), first + number[some]] = absent[number[some]]
+            contribution[some] = logits[row[some]] - model.logits_of(copies)
+    return pd.DataFrame({"row": row, "token": len(vocabulary.tokens) + number, "contribution": contribution})
+
+
 def by_patient(model: Model, examples: Examples) -> pd.DataFrame:
-    """row, token, visits, contribution: the code's total over the visits at which the patient has it."""
+    """row, token, visits, contribution: a number's, or a code's total over the visits at which the patient has it."""
+    return pd.concat([_by_code(model, examples), by_number(model, examples).assign(visits=1)], ignore_index=True)
+
+
+def _by_code(model: Model, examples: Examples) -> pd.DataFrame:
     if is_exact(model):
         entries = by_entry(model, examples).groupby(["row", "token"], as_index=False)
         return entries.agg(visits=("visit", "size"), contribution=("contribution", "sum"))

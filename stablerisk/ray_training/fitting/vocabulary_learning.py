@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from stablerisk.ray_training.data.histories import Rows
-from stablerisk.ray_training.data.recoding import Names, by_period, code_map
+from stablerisk.ray_training.data.recoding import Groups, Names, by_period, code_map
 from stablerisk.ray_training.data.vocabulary import UNKNOWN, UNKNOWN_AGE, Vocabulary, bin_name, lookup_keys
 from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.scale_learning import learn_scales
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.codes.features import names_of
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
@@ -37,10 +38,10 @@ class _Holders:
         self.codes = histories.codes.iloc[seen].assign(visits=visits[seen])
         self.held = held[:, blocks[:, seen].ravel()]
 
-    def count(self, names: Names, crosswalk: Crosswalk | None) -> pd.Series:
+    def count(self, names: Names, crosswalk: Crosswalk | None, groups: Groups) -> pd.Series:
         predecessors = [move.predecessor for move in crosswalk.moves] if crosswalk else []
-        columns = sorted({name for entry in names for name in entry}.union(predecessors))
-        found = self.held @ code_map(self.codes, names, columns, crosswalk)
+        columns = sorted({name for entry in names for name in entry}.union(predecessors, *map(groups, predecessors)))
+        found = self.held @ code_map(self.codes, names, columns, crosswalk, groups)
         return pd.Series(np.bincount(found.indices[found.data > 0], minlength=len(columns)), columns)
 
 
@@ -53,9 +54,10 @@ def _combined(by_set: list[pd.Series], group: Group) -> pd.Series:
 class _Census:
     """The number of people under each name, over all sets and workers."""
 
-    def __init__(self, sets: list[Rows], features: Features, crosswalk: Crosswalk | None, group: Group) -> None:
-        self.holders = [_Holders(rows, features.max_visits, crosswalk) for rows in sets]
-        self.crosswalk = crosswalk
+    def __init__(self, sets: list[Rows], vocabulary: Vocabulary, group: Group) -> None:
+        self.holders = [_Holders(rows, vocabulary.features.max_visits, vocabulary.crosswalk) for rows in sets]
+        self.crosswalk = vocabulary.crosswalk
+        self.code_groups = vocabulary.groups_of_predecessor
         self.group = group
         self.codes = pd.concat(
             shard for shards in group.gather([each.codes for each in self.holders]) for shard in shards
@@ -63,7 +65,9 @@ class _Census:
 
     def people(self, names_for: Callable[[pd.DataFrame], Names], moved: bool = False) -> pd.Series:
         crosswalk = self.crosswalk if moved or not self.crosswalk else replace(self.crosswalk, moves=[])
-        return _combined([each.count(names_for(each.codes), crosswalk) for each in self.holders], self.group)
+        return _combined(
+            [each.count(names_for(each.codes), crosswalk, self.code_groups) for each in self.holders], self.group
+        )
 
 
 def _common(people: pd.Series) -> list[str]:
@@ -108,9 +112,9 @@ def _people_by_value(sets: list[Rows], values: Callable[[pd.DataFrame], pd.Serie
 
 
 def learn_vocabulary(sets: list[Rows], features: Features, crosswalk: Crosswalk | None, group: Group) -> Vocabulary:
-    census = _Census(sets, features, crosswalk, group)
-    vocabulary = Vocabulary(features, [], {}, {}, {}, crosswalk=crosswalk)
-    by_rule = dict(zip(lookup_keys(census.codes), names_of(census.codes, features.code_length), strict=True))
+    vocabulary = Vocabulary(features, [], {}, {}, {}, crosswalk=crosswalk, numbers=learn_scales(sets, features, group))
+    census = _Census(sets, vocabulary, group)
+    by_rule = dict(zip(lookup_keys(census.codes), vocabulary.names_by_rule(census.codes), strict=True))
     common_codes = _common(census.people(lambda codes: [(key,) for key in lookup_keys(codes)]))
     vocabulary.lookup = {key: list(by_rule[key]) for key in common_codes}
     vocabulary.bin_edges = _bin_edges(census, vocabulary)

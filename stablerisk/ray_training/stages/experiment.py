@@ -21,7 +21,7 @@ from stablerisk.ray_training.fitting.store import Cache
 from stablerisk.ray_training.fitting.task import Fitted, Pretraining, Task, for_fitting
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.model import Model
-from stablerisk.ray_training.stages.input_checks import require_attributes, require_inputs
+from stablerisk.ray_training.stages.input_checks import require_attributes, require_inputs, require_own_numbers
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.days import day_number
 from stablerisk.shared.stages.training import Fit, Member, PretrainingCohort, Procedure
@@ -66,6 +66,7 @@ class Experiment:
         rows = load_rows(workspace, fit.cohort, group.rank, group.size)
         rows = replace(rows, table=_in_fold(rows.table, fold))
         require_inputs(rows, fit.features, fit.kinds_are_stated, group)
+        require_own_numbers(rows, fit.cohort.own_numbers.values if fit.cohort.own_numbers else (), group)
         require_attributes(rows, "train.only", fit.train.only, group)
         weighted = _weighted_for_leaving(rows, fit, fit.shared_dates, group)
         return cls(fit, weighted, workspace, context, fold, censoring_modelled=weighted is not rows)

@@ -44,10 +44,11 @@ def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
     by_sex_is_safe = {
         token: not is_small(row.F, row.M, row["all"] - row.F - row.M) for token, row in patients.iterrows()
     }
+    names = model.vocabulary.input_names
     return [
         Factor(
-            feature=model.vocabulary.tokens[token],
-            description=describe_feature(model.vocabulary.tokens[token]),
+            feature=names[token],
+            description=describe_feature(names[token]),
             group=name,  # type: ignore[arg-type]
             importance=importance,
             patients=count,
@@ -60,14 +61,19 @@ def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
 
 def one_row(model: Model, row: Rows) -> SubjectExplanation:
     examples = model.vocabulary.encode(row)
+    names = model.vocabulary.input_names
+    codes = attribution.by_entry(model, examples)
+    codes["days_before"] = examples.day[0] - examples.visits.days[codes.visit]
+    # A number belongs to no one visit, so it is shown on the prediction date.
+    numbers = attribution.by_number(model, examples).assign(days_before=0)
     entries = [
         Contribution(
-            feature=model.vocabulary.tokens[entry.token],
-            description=describe_feature(model.vocabulary.tokens[entry.token]),
-            days_before=int(examples.day[0] - examples.visits.days[entry.visit]),
+            feature=names[entry.token],
+            description=describe_feature(names[entry.token]),
+            days_before=entry.days_before,
             contribution=entry.contribution,
         )
-        for entry in attribution.by_entry(model, examples).itertuples()
+        for entry in (*codes.itertuples(), *numbers.itertuples())
     ]
     return SubjectExplanation(probability=expit(model.logits_of(examples))[0], entries=entries)
 

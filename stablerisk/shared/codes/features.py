@@ -5,6 +5,8 @@ import pandas as pd
 from scipy import sparse
 
 from stablerisk.shared.codes import icd
+from stablerisk.shared.codes.groups import GROUP, describe_group
+from stablerisk.shared.codes.number_names import describe_number, is_number
 
 
 def feature_names(
@@ -29,6 +31,10 @@ def feature_names(
 def describe_feature(name: str) -> str:
     if ":" not in name:
         return icd.describe("icd10cm", name)
+    if name.startswith(GROUP):
+        return describe_group(name)
+    if is_number(name):
+        return describe_number(name)
     _, system, code = name.split(":", 2)
     return icd.describe(system, code)
 

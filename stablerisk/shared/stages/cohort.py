@@ -5,11 +5,12 @@ from typing import Literal
 
 from stablerisk.shared.stages.base import Input, Request, Result
 from stablerisk.shared.stages.ingest import Data
+from stablerisk.shared.stages.own_numbers import StoredNumbers
 from stablerisk.shared.study.cohort import Cohort
 from stablerisk.shared.study.model import Shift
 from stablerisk.shared.study.settings import Kind
 
-Purpose = Literal["study", "retraining", "scoring"]
+Purpose = Literal["study", "retraining", "scoring", "monitoring"]
 
 
 class AttritionStep(Result):
@@ -137,3 +138,4 @@ class CohortTables(Input):
     folder: str
     data: Data
     kinds: tuple[Kind, ...]
+    own_numbers: StoredNumbers | None = None

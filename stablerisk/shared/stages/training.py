@@ -15,6 +15,7 @@ from stablerisk.shared.stages.evaluation import (
     SplitStatistics,
     TestDetails,
 )
+from stablerisk.shared.stages.monitoring import FollowedRows, Level
 from stablerisk.shared.stages.scores import ScoreTable
 from stablerisk.shared.storage.workspace import stage_key
 from stablerisk.shared.study.model import Evaluate, Range, Ray
@@ -201,7 +202,17 @@ class ContestResult(Result):
     judged_on_later_dates: bool = False
     # After the verdict, the winner's intercept is set from the latest whole years, the judged date included.
     recalibration: Recalibration | None = None
+    # What the follow-up so far then showed of the winner, if that moved its intercept.
+    level: Level | None = None
     warnings: list[str] = []
+
+
+class Relevelling(Input):
+    followed: FollowedRows
+    # Whether monitoring found the level of the model in service wrong.
+    is_needed: bool
+    # Missing claims look like a fall in risk.
+    may_fall: bool
 
 
 class ContestRequest(Request[ContestResult]):
@@ -220,6 +231,7 @@ class ContestRequest(Request[ContestResult]):
     simulated: bool
     # Each line of models owns its folders, so that pruning one leaves the others whole.
     line: str
+    relevelling: Relevelling | None = None
 
 
 class Trial(Result):
@@ -299,6 +311,22 @@ class ScoreRequest(Request[ScoreResult]):
     rows: int
     model: str
     model_edits: str | None
+
+
+class ReasonsResult(Result):
+    rows: int
+
+
+class ReasonsRequest(Request[ReasonsResult]):
+    """The main reasons of each row whose risk is at least `least_risk`."""
+
+    stage = "reasons"
+    engine = "ray"
+    result_type = ReasonsResult
+    products = ("reasons",)
+
+    scored: ScoreRequest
+    least_risk: float
 
 
 class Factor(Result):

@@ -56,6 +56,10 @@ def _build(written: Mapping[str, Any], overrides: Overrides, folder: UPath) -> S
         _override(document, key, _copied(value, key.split(".")))
     for key in _PATH_KEYS:
         _resolve_path(document, key, folder)
+    features = document.get("features")
+    if isinstance(features, dict) and isinstance(features.get("tables"), list):
+        for table in features["tables"]:
+            _resolve_path(table, "file", folder)
     try:
         return Study.model_validate(document, context={"folder": folder})
     except ValidationError as error:

@@ -83,6 +83,21 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class OwnTable(Settings):
+    """The user's own numbers: a file, and the names of its columns."""
+
+    file: str
+    values: tuple[str, ...]
+    subject: str = "subject_id"
+    date: str = "date"
+    known_on: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.values or not all(name.strip() for name in (self.file, self.subject, self.date, *self.values)):
+            raise ValueError("a table needs a file, and the names of its subject, date and values columns")
+
+
+@dataclass(frozen=True)
 class Features(Settings):
     # Unless stated, every kind that the source has.
     kinds: tuple[Kind, ...] | None = None
@@ -92,12 +107,19 @@ class Features(Settings):
     time: bool = True
     max_visits: int = 100
     lab_bins: int = 5
+    tables: tuple[OwnTable, ...] = ()
 
     def __post_init__(self) -> None:
         self.require_positive("code_length", "max_visits", "lab_bins")
         self.require_at_most(code_length=100, max_visits=100_000, lab_bins=100)
         if self.kinds is not None and not self.kinds:
             raise ValueError("kinds needs at least one kind of event")
+        if len(set(self.own_values)) < len(self.own_values):
+            raise ValueError("two of the tables' values have one name. Rename a column, or put the files in a folder")
+
+    @property
+    def own_values(self) -> tuple[str, ...]:
+        return tuple(name.strip().lower() for table in self.tables for name in table.values)
 
     def takes(self, kind: str) -> bool:
         return kind in (self.kinds or KINDS)

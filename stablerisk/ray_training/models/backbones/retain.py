@@ -28,11 +28,11 @@ class Retain(layers.Encoder):
         self.alpha = nn.Linear(self.width, 1)
         self.beta = nn.Linear(self.width, self.width)
         nn.init.ones_(self.beta.bias)
-        self.gains = nn.Parameter(torch.zeros(shape.tokens, shape.statics))
+        self.gains = nn.Parameter(torch.zeros(shape.tokens, shape.demographics))
 
     def _personalised(self, batch: Batch) -> Batch:
         """Each code scaled by the patient's demographics, so that it can count in one sex and not in the other."""
-        demographics = batch.row["static"][batch.slots // batch.mask.shape[1]]
+        demographics = batch.row["static"][batch.slots // batch.mask.shape[1], : self.gains.shape[1]]
         gain = _GAIN_SCALE * (self.gains.index_select(0, batch.tokens) * demographics).sum(dim=1)
         return replace(batch, shares=batch.shares * 2 * gain.sigmoid())
 

@@ -1,0 +1,40 @@
+"""The numbers that a model reads, and how each is brought to a common scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stablerisk.ray_training.data.histories import Rows
+from stablerisk.shared.codes.number_names import is_result
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Of a number's asinh, which is like its logarithm but takes 0 and less."""
+
+    centre: float
+    spread: float
+
+
+def _scaled(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The outer asinh reins in a mistyped result, yet keeps every two values apart, as a cut would not."""
+    return np.asarray(2 * np.arcsinh((np.arcsinh(values) - centre) / spread / 2), np.float32)
+
+
+def _columns(scales: dict[str, Scale]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([each.centre for each in scales.values()]), np.array([each.spread for each in scales.values()])
+
+
+def when_absent(scales: dict[str, Scale]) -> np.ndarray:
+    """The inputs of someone who has none of the numbers: no care, and every result at its centre."""
+    of_zero = _scaled(np.zeros(len(scales)), *_columns(scales))
+    return np.where([is_result(name) for name in scales], np.float32(0), of_zero)
+
+
+def number_inputs(rows: Rows, scales: dict[str, Scale]) -> np.ndarray:
+    """Rows x `scales`."""
+    centre, spread = _columns(scales)
+    inputs = np.tile(when_absent(scales), (len(rows), 1))
+    for found in rows.numbers(list(scales)):
+        inputs[found.row, found.column] = _scaled(found.value, centre[found.column], spread[found.column])
+    return inputs
