@@ -8,8 +8,10 @@ from stablerisk.shared.version import __version__ as __version__
 __all__ = [
     "InputError",
     "Study",
+    "approve",
     "cohort",
     "compare",
+    "dataset",
     "drift",
     "explain",
     "export",
@@ -19,6 +21,7 @@ __all__ = [
     "keep_engines",
     "load_model",
     "load_study",
+    "monitor",
     "prune",
     "report",
     "reproduce",
@@ -29,20 +32,24 @@ __all__ = [
     "simulate",
     "train",
     "tune",
+    "validate",
 ]
 
 # Editors see the imports. A program makes each on first use, so that `--help`, and each half on its own cluster,
 # load only what they need.
 if TYPE_CHECKING:
     from stablerisk.api import (
+        approve,
         cohort,
         compare,
+        dataset,
         drift,
         explain,
         export,
         history,
         ingest,
         init,
+        monitor,
         prune,
         report,
         reproduce,
@@ -53,6 +60,7 @@ if TYPE_CHECKING:
         simulate,
         train,
         tune,
+        validate,
     )
     from stablerisk.pipeline.engines import keep_engines
     from stablerisk.ray_training.model_folder import load_model

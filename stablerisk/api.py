@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import ValidationError
 
@@ -22,6 +22,9 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage.workspace import FORMAT, Workspace
 from stablerisk.shared.study.file import Overrides, load_study
 from stablerisk.shared.study.model import Study
+
+if TYPE_CHECKING:
+    from stablerisk.ray_training.dataset import Dataset
 
 # A study, the path of its file, or a dict of the same keys.
 StudyLike = Study | str | Path | Mapping[str, Any]
@@ -104,6 +107,24 @@ def run(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Trained:
 report = run
 
 
+def validate(
+    study: StudyLike, model: Folder, workspace: Folder = WORKSPACE, recalibrate: bool = False
+) -> shown.Validated:
+    """Test the model in a folder on the study's data. With `recalibrate`, also write one whose risks fit that data."""
+    from stablerisk import validating
+
+    with open_pipeline(study, workspace, "validate") as pipeline:
+        return validating.validate(pipeline, model, recalibrate)
+
+
+def dataset(study: StudyLike, workspace: Folder = WORKSPACE) -> "Dataset":
+    """The cohort's rows, feature matrix and sequences, all in this process's memory. They are patient data."""
+    from stablerisk.ray_training.dataset import load
+
+    with open_pipeline(study, workspace, "dataset") as pipeline:
+        return load(studying.inputs(pipeline), pipeline.workspace.root)
+
+
 def tune(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Tuned:
     """Search for the best settings. Models use them only if the study has a `tune` section."""
     with open_pipeline(study, workspace, "tune") as pipeline:
@@ -153,12 +174,35 @@ def retrain(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) 
         return retraining.retrain(pipeline, _day(as_of))
 
 
-def score(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) -> shown.Scored:
-    """Risks for everyone eligible on the date, from the model that was in service then."""
+def score(
+    study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE, top: float | None = None, out: Folder | None = None
+) -> shown.Scored:
+    """Risks for everyone eligible on the date, from the model that was in service then.
+
+    With `out`, the `top` share of them, or else `evaluate.capacity`, go to that CSV file with their reasons.
+    """
     from stablerisk.serving import scoring
 
     with open_pipeline(study, workspace, "score") as pipeline:
-        return scoring.score(pipeline, _day(as_of))
+        return scoring.score(pipeline, _day(as_of), top, None if out is None else str(out))
+
+
+def monitor(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) -> shown.Monitored:
+    """The health of the model that was in service on the date, from what was known then. See `alerts` and `report`."""
+    from stablerisk.serving import retraining
+
+    with open_pipeline(study, workspace, "monitor") as pipeline:
+        return retraining.monitor(pipeline, _day(as_of))
+
+
+def approve(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Approved:
+    """Put in service the model that the last retraining run proposed."""
+    from stablerisk.serving.service import Service
+
+    with open_pipeline(study, workspace, "approve") as pipeline:
+        service = Service(pipeline.workspace, pipeline.study.name)
+        service.approve()
+        return {"action": "promoted", "model": service.model_path()}
 
 
 def history(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.History:
@@ -167,7 +211,7 @@ def history(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.History:
 
     name = _loaded(study).name
     service = Service(Workspace(workspace), name)
-    return {"history": [entry._asdict() for entry in service.entries], "model": service.model_path()}
+    return {"history": service.listed(), "model": service.model_path()}
 
 
 def rollback(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.RolledBack:

@@ -96,6 +96,25 @@ class Trained(Cohorted):
     csv: NotRequired[str]
 
 
+class Validated(Cohorted):
+    """All figures but `recalibration` are of the model as it came, on every labelled row that it never saw."""
+
+    # With `recalibrate`, the new folder.
+    model: str
+    predictions: str
+    report: str
+    first_date: str
+    last_date: str
+    rows_left_out: int
+    metrics: FlatMetrics
+    capacity: FlatMetrics
+    comparisons: dict[str, Comparison]
+    groups: dict[str, list[Record]]
+    # None if the model's folder does not describe its population.
+    populations: Record | None
+    recalibration: NotRequired[Record]
+
+
 class Tuned(Ingested):
     best: Record
     loss: float
@@ -137,16 +156,50 @@ class Reproduced(Ingested):
     csv: str
 
 
+class Figures(TypedDict):
+    """What the history keeps of a model's health."""
+
+    observed_to_expected: float | None
+    auroc: float | None
+    mean_risk: float | None
+    unknown_share: float | None
+    # Their kinds.
+    alerts: list[str]
+
+
+class Health(TypedDict):
+    # Each has `kind`, `since`, `what` and `action`.
+    alerts: list[Record]
+    report: str
+    model_version: str
+    followed_until: str
+    figures: Figures
+    level: Record | None
+    outcomes: list[Record]
+    accuracy: list[Record]
+    scores: list[Record]
+    groups: list[Record]
+    volume: list[Record]
+
+
+class Monitored(Ingested, Health):
+    model: str
+
+
 class Verdict(TypedDict):
     """A retraining run's outcome. A date that was done before has only `action` and `model`."""
 
-    action: Literal["promoted", "kept", "not_promoted", "up_to_date"]
+    action: Literal["promoted", "proposed", "kept", "not_promoted", "up_to_date"]
     model: str | None
     reason: NotRequired[str]
     judged_from: NotRequired[str]
     contest: NotRequired[Record]
     changes: NotRequired[list[Record]]
     cohort: NotRequired[str]
+    # The model that waits for approval.
+    candidate: NotRequired[str]
+    # Of the model that was in service before the run, or else of the first one.
+    monitor: NotRequired[Health]
 
 
 class Retrained(Ingested, Verdict):
@@ -159,6 +212,9 @@ class Scored(Ingested):
     model_version: str
     rows: int
     unseen_share: float
+    # The file that `out` named, and the people on it.
+    work_list: NotRequired[str]
+    listed: NotRequired[int]
     # The run that made the first model, if this command had to start it.
     retraining: Verdict | None
 
@@ -170,6 +226,11 @@ class History(TypedDict):
 
 class RolledBack(TypedDict):
     action: Literal["rolled_back"]
+    model: str | None
+
+
+class Approved(TypedDict):
+    action: Literal["promoted"]
     model: str | None
 
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from stablerisk import result_types as shown
 from stablerisk import results
-from stablerisk.pipeline import cohort_checks, fitting
+from stablerisk.pipeline import cohort_checks, fitting, scores
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting import pages
 from stablerisk.serving import model_card, tracking
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.stages.export import ExportRequest
-from stablerisk.shared.stages.training import TrainResult
+from stablerisk.shared.stages.training import Fit, TrainResult
 from stablerisk.shared.storage.files import locate, write_bytes
 from stablerisk.shared.study.model import Study
 
@@ -20,12 +20,20 @@ def _through_spark(pipeline: Pipeline) -> Output[CohortResult]:
     made = pipeline.cohort()
     cohort_checks.require_rows(made.result)
     fitting.from_spark(pipeline, made)
+    scores.of_cohort(pipeline, made)
     return made
 
 
 def cohort(pipeline: Pipeline) -> shown.Cohorted:
     pipeline = pipeline.dated()
     return results.of_cohort(pipeline, _through_spark(pipeline))
+
+
+def inputs(pipeline: Pipeline) -> Fit:
+    pipeline = pipeline.dated()
+    made = pipeline.cohort()
+    cohort_checks.require_rows(made.result)
+    return fitting.from_spark(pipeline, made)
 
 
 def _training_warnings(study: Study, made: CohortResult, trained: TrainResult) -> list[str]:
@@ -51,6 +59,7 @@ def train(pipeline: Pipeline, whole_report: bool) -> shown.Trained:
     trained = fitting.train(tuned)
     model_card.write(tuned, made, trained, search=pipeline.study.tune)
     warnings = _training_warnings(tuned.study, made.result, trained.result)
+    warnings += results.score_warnings(scores.of_cohort(pipeline, made), trained.result.tests.values())
     described = results.of_cohort(tuned, made, *warnings, *(comparison.warnings if comparison else ()))
     page = pages.study_report(tuned, made, trained, drifted, comparison, described["warnings"])
     found = results.of_training(described, trained, str(page))

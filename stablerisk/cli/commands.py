@@ -14,6 +14,9 @@ from stablerisk.shared.errors import EngineError, InputError
 
 app = typer.Typer(help=stablerisk.__doc__, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
+# The exit status.
+ALERT = 3
+
 StudyFile = Annotated[str, typer.Argument(metavar="STUDY", help="The study's YAML file.")]
 Workspace = Annotated[
     str, typer.Option("--workspace", "-w", help="A folder or s3:// prefix for tables, models and reports.")
@@ -31,23 +34,16 @@ def _finish(command: str, result: Mapping[str, object], as_json: bool) -> None:
     typer.echo(json.dumps(terminal.finite(result), default=str) if as_json else terminal.describe(command, result))
 
 
-def _on_study(name: str, study: str, workspace: str, sets: list[str] | None, as_json: bool, **others: Any) -> None:
+def _on_study(name: str, study: str, workspace: str, sets: list[str] | None, as_json: bool, **others: Any) -> Any:
     command = getattr(stablerisk, name)
-    _finish(name, command(stablerisk.load_study(study, sets or ()), workspace=workspace, **others), as_json)
+    result = command(stablerisk.load_study(study, sets or ()), workspace=workspace, **others)
+    _finish(name, result, as_json)
+    return result
 
 
 def _plain(name: str) -> Callable[..., None]:
     def command(study: StudyFile, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False) -> None:
         _on_study(name, study, workspace, sets, as_json)
-
-    return command
-
-
-def _dated(name: str) -> Callable[..., None]:
-    def command(
-        study: StudyFile, as_of: AsOf, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False
-    ) -> None:
-        _on_study(name, study, workspace, sets, as_json, as_of=as_of)
 
     return command
 
@@ -123,13 +119,48 @@ for _name, _help in {
     "compare": "Fit the study's grid of outcomes, windows, backbones, methods and seeds.",
     "drift": "Find when and how the population's codes changed.",
     "history": "List the study's retraining runs, promotions and rollbacks.",
+    "approve": "Put in service the model that the last retraining run proposed.",
     "rollback": "Put the previous model back in service.",
 }.items():
     app.command(_name, help=_help)(_plain(_name))
-app.command("score", help="Score everyone eligible on a date with the model in service.")(_dated("score"))
-app.command("retrain", help="One scheduled run: challenge the model in service, and promote a better one.")(
-    _dated("retrain")
-)
+
+
+@app.command()
+def retrain(
+    study: StudyFile,
+    as_of: AsOf,
+    fail_on_alert: Annotated[bool, typer.Option("--fail-on-alert", help="Exit with 3 if there is an alert.")] = False,
+    workspace: Workspace = "workspace",
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """One scheduled run: monitor the model in service, challenge it, and promote a better one."""
+    result = _on_study("retrain", study, workspace, sets, as_json, as_of=as_of)
+    if fail_on_alert and "monitor" in result and result["monitor"]["alerts"]:
+        raise typer.Exit(ALERT)
+
+
+@app.command()
+def monitor(
+    study: StudyFile, as_of: AsOf, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False
+) -> None:
+    """Check the health of the model in service. The exit status is 3 if there is an alert."""
+    if _on_study("monitor", study, workspace, sets, as_json, as_of=as_of)["alerts"]:
+        raise typer.Exit(ALERT)
+
+
+@app.command()
+def score(
+    study: StudyFile,
+    as_of: AsOf,
+    top: Annotated[float | None, typer.Option(help="The share of people to list; evaluate.capacity by default.")] = None,
+    out: Annotated[str | None, typer.Option(help="A CSV file for the work list, with each person's reasons.")] = None,
+    workspace: Workspace = "workspace",
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Score everyone eligible on a date with the model in service."""
+    _on_study("score", study, workspace, sets, as_json, as_of=as_of, top=top, out=out)
 
 
 @app.command()
@@ -142,6 +173,21 @@ def explain(
 ) -> None:
     """Rank the model's risk and protective factors."""
     _on_study("explain", study, workspace, sets, as_json, subject=subject)
+
+
+@app.command()
+def validate(
+    study: StudyFile,
+    model: Annotated[str, typer.Option(metavar="FOLDER", help="The model's folder.")],
+    recalibrate: Annotated[
+        bool, typer.Option("--recalibrate", help="Also write a model whose risks fit this data.")
+    ] = False,
+    workspace: Workspace = "workspace",
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Test a stored model on the study's data: another site's, or another period's."""
+    _on_study("validate", study, workspace, sets, as_json, model=model, recalibrate=recalibrate)
 
 
 @app.command()

@@ -9,7 +9,7 @@ from stablerisk.cli import evidence
 from stablerisk.cli.layout import sparkline, table
 from stablerisk.shared.stages.ingest import Quality
 
-_PATHS = ("path", "study", "events", "rejects", "cohort", "predictions", "meds", "csv", "model", "report")
+_PATHS = ("path", "study", "events", "rejects", "cohort", "predictions", "work_list", "meds", "csv", "model", "report")
 _LEFT_TO_THE_CSV = ("accuracy", "precision", "recall", "brier", "log_loss")
 
 
@@ -86,6 +86,12 @@ def _train(result: shown.Trained) -> Iterator[str]:
         yield from evidence.lines(result["capacity"][split], result["comparisons"][split], result["groups"][split])
 
 
+def _validate(result: shown.Validated) -> Iterator[str]:
+    yield from _data(result)
+    yield from result["definition"]
+    yield from evidence.of_validation(result)
+
+
 def _changes(changes: Sequence[shown.Record]) -> Iterator[str]:
     for change in changes:
         yield f"The data changed in {change['date'][:7]}: {' and '.join(change['kinds']) or 'of no clear kind'}."
@@ -117,11 +123,29 @@ def _explain(result: shown.Explained) -> Iterator[str]:
         yield f"{factor['importance']:+.3f}  {factor['feature']}  {factor['description']}"
 
 
+def _health(health: shown.Health) -> Iterator[str]:
+    yield table([{name: value for name, value in health["figures"].items() if name != "alerts"}])
+    for alert in health["alerts"]:
+        yield f"ALERT ({alert['kind']}), since {alert['since'][:7]}: {alert['what']}\n  {alert['action']}"
+    if not health["alerts"]:
+        yield "No alert."
+
+
+def _monitor(result: shown.Monitored) -> Iterator[str]:
+    yield from _data(result)
+    yield from _health(result)
+
+
 def _verdict(verdict: shown.Verdict) -> Iterator[str]:
+    if "monitor" in verdict:
+        yield from _health(verdict["monitor"])
+        yield f"Monitoring page: {verdict['monitor']['report']}"
     if "changes" in verdict:
         yield from _changes(verdict["changes"])
     action = verdict["action"].replace("_", " ").capitalize()
     yield f"{action}: {verdict['reason']}." if "reason" in verdict else f"{action}."
+    if "candidate" in verdict:
+        yield f"Read {verdict['candidate']}/card.html, and run `approve` to put it in service."
 
 
 def _retrain(result: shown.Retrained) -> Iterator[str]:
@@ -134,10 +158,26 @@ def _score(result: shown.Scored) -> Iterator[str]:
     if result["retraining"]:
         yield from _verdict(result["retraining"])
     yield f"Scored {result['rows']:,} subjects; {result['unseen_share']:.2%} of their codes are new to the model."
+    if "listed" in result:
+        yield f"The work list has the {result['listed']:,} at highest risk."
+
+
+def _entry(entry: shown.Record) -> shown.Record:
+    figures = entry["figures"] or {}
+    return {
+        "time": entry["time"][:16],
+        **{key: entry[key] for key in ("as_of", "action", "version")},
+        "observed/expected": figures.get("observed_to_expected"),
+        "AUROC": figures.get("auroc"),
+        "mean risk": figures.get("mean_risk"),
+        "unknown codes": figures.get("unknown_share"),
+        "alerts": ",".join(figures.get("alerts", ())) or None,
+        "reason": entry["reason"],
+    }
 
 
 def _history(result: shown.History) -> Iterator[str]:
-    entries = [{key: entry[key] for key in entry if key != "question"} for entry in result["history"]]
+    entries = [_entry(entry) for entry in result["history"]]
     yield table(entries) if entries else "No retraining run has been recorded for this study."
 
 
@@ -154,6 +194,7 @@ _WORDS: dict[str, Callable[[Any], Iterator[str] | list[str]]] = {
     "train": _train,
     "run": _train,
     "report": _train,
+    "validate": _validate,
     "tune": _tune,
     "compare": _compare,
     "drift": _drift,
@@ -162,7 +203,9 @@ _WORDS: dict[str, Callable[[Any], Iterator[str] | list[str]]] = {
     "reproduce": _data,
     "retrain": _retrain,
     "score": _score,
+    "monitor": _monitor,
     "history": _history,
+    "approve": lambda _: ["Promoted."],
     "rollback": lambda _: ["Rolled back."],
     "prune": lambda result: [f"Pruned {len(result['pruned'])} models."],
 }

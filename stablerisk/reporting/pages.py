@@ -17,6 +17,7 @@ from stablerisk.reporting.claims_lag import lag_used
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
 from stablerisk.shared.stages.training import ContestRequest, ContestResult, ExplainResult, TrainResult
+from stablerisk.shared.stages.validation import ValidateResult
 from stablerisk.shared.storage.files import write_bytes
 from stablerisk.shared.storage.workspace import stage_key
 from stablerisk.shared.study.model import Tune
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from stablerisk.pipeline.grid import Comparison
+    from stablerisk.serving.monitoring import Health
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,30 @@ def study_report(
     )
 
 
+def validation_report(
+    pipeline: Pipeline,
+    cohort: Output[CohortResult],
+    validated: Output[ValidateResult],
+    model_version: str,
+    definition: list[str],
+    warnings: list[str],
+) -> UPath:
+    """`definition` is that of the model's own study."""
+    return _publish(
+        pipeline,
+        "validation.html",
+        (validated.key, warnings),
+        {},
+        title=f"{pipeline.study.name}: validation",
+        cohort=cohort.result,
+        result=validated.result,
+        model_version=model_version,
+        new_version=validated.key,
+        definition=definition,
+        warnings=warnings,
+    )
+
+
 def _publish_section(
     pipeline: Pipeline, section: str, identity: object, tables: Mapping[str, pd.DataFrame], **values: object
 ) -> UPath:
@@ -120,6 +146,20 @@ def comparison_report(pipeline: Pipeline, comparison: Comparison) -> UPath:
 
 def drift_report(pipeline: Pipeline, drift: Output[DriftResult], rates: OutcomeRates | None) -> UPath:
     return _publish_section(pipeline, "drift", (drift.key, rates), {}, drift=drift.result, rates=rates, trained=None)
+
+
+def monitor_report(pipeline: Pipeline, health: Health) -> UPath:
+    from stablerisk.reporting import monitor_charts
+    from stablerisk.serving.alerts import level_in_words
+
+    as_of = health.watch.as_of
+    key = stage_key("monitor.html", health.stage.key, str(as_of), pipeline.study.name)
+    page = pipeline.workspace.folder("reports", key) / "report.html"
+    level = health.stage.result.level
+    values = {"health": health, "charts": monitor_charts, "level_in_words": level and level_in_words(level)}
+    title = f"{pipeline.study.name}: monitoring on {as_of}"
+    write_bytes(page, _render(pipeline, "monitor.html", as_of, title=title, **values))
+    return page
 
 
 def explanation_report(pipeline: Pipeline, explained: Output[ExplainResult]) -> UPath:

@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup
 
 from stablerisk.reporting import small_counts
 from stablerisk.reporting.small_counts import Counts
@@ -29,6 +30,16 @@ def interval(figure: Estimate | float | None, digits: int = 3, sign: str = "") -
     return f"{value} ({number(figure.low, digits, sign)} to {number(figure.high, digits, sign)})"
 
 
+def stacked(figure: Estimate | None, form: str, scale: int = 1) -> Markup:
+    """A figure above its interval, for a table with many columns."""
+    if figure is None or not math.isfinite(figure.value):
+        return Markup("hidden" if figure is None else "–")
+    value = format(scale * figure.value, form)
+    if figure.low is None or figure.high is None:
+        return Markup(value)
+    return Markup(f'{value} <span class="range">{scale * figure.low:{form}} to {scale * figure.high:{form}}</span>')
+
+
 def percent(share: float, digits: int = 1) -> str:
     return f"{share:.{digits}%}"
 
@@ -47,6 +58,7 @@ def _environment() -> Environment:
         about=Counts(are_rounded=True),
         number=number,
         interval=interval,
+        stacked=stacked,
         percent=percent,
         attrition_table=attrition_table,
         rule_table=rule_table,

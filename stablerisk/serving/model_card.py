@@ -75,5 +75,5 @@ def write(pipeline: Pipeline, cohort: Output[CohortResult], fitted: Fitted, sear
         return
     manifest = _manifest(pipeline, cohort, fitted)
     if study.retrain.mlflow:
-        tracking.log_model(study.retrain.mlflow, folder, manifest, fitted.result.metrics)
+        tracking.log_model(study, folder, manifest, fitted.result.metrics)
     write_json(folder / "manifest.json", manifest)

@@ -13,6 +13,7 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.privacy import is_small
 from stablerisk.shared.stages.evaluation import Metrics
 from stablerisk.shared.study.model import Study
+from stablerisk.shared.version import __version__
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -41,9 +42,22 @@ def require_usable(study: Study) -> None:
             pass
 
 
-def log_model(uri: str, folder: UPath, manifest: dict[str, Any], metrics: Mapping[str, Metrics]) -> None:
-    name = manifest["study"]["name"]
-    with _client(uri) as client, tempfile.TemporaryDirectory() as copy:
+def _write_flavor(path: str, study: Study) -> None:
+    """`MLmodel` and its requirements, which stand beside the model's own files."""
+    from mlflow import pyfunc
+
+    pyfunc.save_model(
+        path,
+        loader_module="stablerisk.serving.pyfunc",
+        pip_requirements=[f"stablerisk[train]=={__version__}"],
+        model_config={"trust": list(study.trusted)},
+    )
+
+
+def log_model(study: Study, folder: UPath, manifest: dict[str, Any], metrics: Mapping[str, Metrics]) -> None:
+    assert study.retrain.mlflow
+    name = study.name
+    with _client(study.retrain.mlflow) as client, tempfile.TemporaryDirectory() as copy:
         experiment = client.get_experiment_by_name(name)
         experiment_id = experiment.experiment_id if experiment else client.create_experiment(name)
         run_id = client.create_run(experiment_id, run_name=manifest["version"]).info.run_id
@@ -52,6 +66,7 @@ def log_model(uri: str, folder: UPath, manifest: dict[str, Any], metrics: Mappin
                 for metric, estimate in (("auroc", found.auroc), ("auprc", found.auprc), ("brier", found.brier)):
                     client.log_metric(run_id, f"{split}/{metric}", estimate.value)
         client.log_dict(run_id, manifest, "model/manifest.json")
+        _write_flavor(copy, study)
         folder.fs.get(f"{folder.path}/", copy, recursive=True)
         client.log_artifacts(run_id, copy, "model")
         client.set_terminated(run_id)

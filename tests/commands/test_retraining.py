@@ -79,6 +79,17 @@ def test_a_line_of_models(first, served):
     assert stablerisk.prune(served, keep=0)["pruned"] == [version]
     assert {path.name for path in Path(third["model"]).iterdir()} == {"card.html", "manifest.json"}
     assert stablerisk.load_model(model).about["as_of"] == FIRST_RUN
+    from mlflow import pyfunc
+
+    folder = Path(client.download_artifacts(run.info.run_id, "model"))
+    assert not list(folder.rglob("*.pkl"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    logged = pyfunc.load_model(f"runs:/{run.info.run_id}/model")
+    subjects = read(found["subjects"])[["subject_id", "sex", "birth_date"]][:50]
+    events = read(found["events"]).query("subject_id in @subjects.subject_id[1:]")
+    risks = stablerisk.load_model(found["model"]).predict(events, subjects, FIRST_RUN)
+    pd.testing.assert_frame_equal(logged.predict({"events": events, "subjects": subjects, "as_of": FIRST_RUN}), risks)
+    pd.testing.assert_frame_equal(logged.predict(subjects.merge(events, "left").assign(as_of=FIRST_RUN)), risks)
     history = stablerisk.history(served)
     assert [entry["action"] for entry in history["history"]] == ["promoted", "kept", "promoted", "rolled_back"]
     assert "rolled_back" in terminal.describe("history", history)

@@ -5,27 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from stablerisk.ray_training.evaluation import metrics
-from stablerisk.ray_training.evaluation.performance import Judge, people_by_class
-from stablerisk.ray_training.fitting.task import attribute
+from stablerisk.ray_training.evaluation import comparisons, metrics, subgroups
+from stablerisk.ray_training.evaluation.performance import Judge, is_populous, populous_groups
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.evaluation import Baseline, CalibrationBin, DecisionCurve, GroupMetrics, TestDetails
+from stablerisk.shared.study.model import Evaluate
 
 # Before the name of each column that holds a baseline's predictions.
 BASELINE = "baseline:"
 
 
-def _is_populous(table: pd.DataFrame) -> bool:
-    return min(people_by_class(table)) >= FEWEST_PEOPLE
-
-
 def by_group(table: pd.DataFrame, groups: pd.Series, judge: Judge) -> list[GroupMetrics]:
-    shown = {name: rows for name, rows in table.groupby(groups, sort=True) if _is_populous(rows)}
-    # The whole less the groups that are shown gives the rest.
-    if shown and is_small(*people_by_class(table[~groups.isin(list(shown))])):
-        del shown[min(shown, key=lambda name: len(shown[name]))]
     judge = replace(judge, replicates=judge.replicates // 2)
-    return [GroupMetrics(group=str(name), metrics=judge.measure(rows)) for name, rows in shown.items()]
+    return [
+        GroupMetrics(group=str(name), metrics=judge.measure(table[groups == name]))
+        for name in populous_groups(table, groups)
+    ]
 
 
 def by_month(table: pd.DataFrame, judge: Judge) -> list[GroupMetrics]:
@@ -41,7 +36,7 @@ def calibration_bins(table: pd.DataFrame) -> list[CalibrationBin]:
     bins = []
     start = 0
     for end in np.linspace(0, len(table), count + 1).astype(int)[1:]:
-        if _is_populous(ranked[start:end]) and (end == len(table) or _is_populous(ranked[end:])):
+        if is_populous(ranked[start:end]) and (end == len(table) or is_populous(ranked[end:])):
             bins.append(ranked[start:end])
             start = end
     return [
@@ -71,7 +66,7 @@ def decision_curve(table: pd.DataFrame) -> DecisionCurve:
     )
 
 
-def details(table: pd.DataFrame, by: tuple[str, ...], judge: Judge, thresholds: dict[str, float]) -> TestDetails:
+def details(table: pd.DataFrame, evaluate: Evaluate, judge: Judge, thresholds: dict[str, float]) -> TestDetails:
     """Of one test split. `thresholds` has each baseline's own, by its column."""
     baselines = {
         column.removeprefix(BASELINE): Baseline(
@@ -83,6 +78,8 @@ def details(table: pd.DataFrame, by: tuple[str, ...], judge: Judge, thresholds: 
     return TestDetails(
         calibration=calibration_bins(table),
         decision_curve=decision_curve(table),
-        groups={name: by_group(table, attribute(table, name), judge) for name in by},
+        capacity=comparisons.at_capacity(table, judge, evaluate.capacity),
+        comparisons=comparisons.compare(table, judge, evaluate.capacity),
+        groups={name: subgroups.by_attribute(table, name, judge, evaluate.capacity) for name in evaluate.by},
         baselines=baselines,
     )

@@ -9,6 +9,7 @@ import pandas as pd
 from stablerisk.ray_training.evaluation import metrics, survival_metrics
 from stablerisk.ray_training.evaluation.metrics import Scored
 from stablerisk.ray_training.fitting.task import known_labels
+from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.evaluation import Estimate, Lead, Metrics, OutcomeDrift
 
 SPLITS = ("train", "valid", "test_pre", "adapt", "test_post")
@@ -34,6 +35,18 @@ def has_both_classes(table: pd.DataFrame) -> bool:
 def people_by_class(table: pd.DataFrame) -> tuple[int, int]:
     """How many people have a row with the outcome, and how many a row without."""
     return table.subject_hash[table.label == 1].nunique(), table.subject_hash[table.label == 0].nunique()
+
+
+def is_populous(table: pd.DataFrame) -> bool:
+    return min(people_by_class(table)) >= FEWEST_PEOPLE
+
+
+def populous_groups(table: pd.DataFrame, groups: pd.Series) -> list[str]:
+    """The groups that may be shown, in order. The whole less these gives the rest, which must not be small either."""
+    sizes = {name: len(rows) for name, rows in table.groupby(groups, sort=True) if is_populous(rows)}
+    if sizes and is_small(*people_by_class(table[~groups.isin(list(sizes))])):
+        del sizes[min(sizes, key=sizes.__getitem__)]
+    return list(sizes)
 
 
 def threshold_of(table: pd.DataFrame, balanced: bool, column: str = "probability") -> float:
@@ -70,11 +83,11 @@ class Judge:
     seed: int = 0
     within_dates: bool = False
 
-    def _scored(self, table: pd.DataFrame, column: str) -> Scored:
+    def scored(self, table: pd.DataFrame, column: str) -> Scored:
         date = table.day.to_numpy() if self.within_dates else None
         return Scored(table.label.to_numpy(), table[column].to_numpy(), self.threshold, date)
 
-    def _estimates(
+    def estimates(
         self, table: pd.DataFrame, figures: Callable[[np.ndarray], dict[str, float]], cost: int = 1
     ) -> dict[str, Estimate]:
         """The figures at the rows' weights, each with its 95% percentile interval."""
@@ -92,20 +105,20 @@ class Judge:
         return estimates
 
     def measure(self, table: pd.DataFrame, column: str = "probability") -> Metrics:
-        estimates = self._estimates(table, self._scored(table, column).metrics)
+        estimates = self.estimates(table, self.scored(table, column).metrics)
         calibration = metrics.calibration(*(table[name].to_numpy(float) for name in ("label", column, "weight")))
         return Metrics.model_validate({"rows": len(table), "positives": table.label.sum()} | estimates | calibration)
 
     def lead(self, table: pd.DataFrame, new: str, old: str) -> Lead:
-        new_scores = self._scored(table, new)
-        old_scores = self._scored(table, old)
+        new_scores = self.scored(table, new)
+        old_scores = self.scored(table, old)
 
         def difference(weight: np.ndarray) -> dict[str, float]:
             ours = new_scores.metrics(weight)
             theirs = old_scores.metrics(weight)
             return {name: ours[name] - theirs[name] for name in Lead.model_fields}
 
-        return Lead(**self._estimates(table, difference))
+        return Lead(**self.estimates(table, difference))
 
     def outcome_drift(self, tested: pd.DataFrame) -> OutcomeDrift:
         """From one test split to the other, which may share subjects."""
@@ -120,7 +133,7 @@ class Judge:
             )
             return {name: new[name] - old[name] for name in OutcomeDrift.model_fields}
 
-        return OutcomeDrift(**self._estimates(tested, change, cost=10))
+        return OutcomeDrift(**self.estimates(tested, change, cost=10))
 
     def split_metrics(self, table: pd.DataFrame, horizon_days: int) -> dict[str, Metrics]:
         """Every split with both classes among its matured labels; intervals for those not fitted on."""

@@ -96,3 +96,9 @@ def reweighted(rows: Rows, model: LeavingModel, shared_dates: bool, group: Group
         weight[matured] *= np.exp(np.minimum(log_factor, np.log(_LARGEST_FACTOR)))
         weights[f"{prefix}weight"] = weight
     return rows.assign(**weights, leaving_log_ratio=log_ratios)
+
+
+def weighted_for_leaving(rows: Rows, features: Features, shared_dates: bool, group: Group) -> Rows:
+    """Reweighted, if the record clearly says who leaves."""
+    model = fit_leaving_model(rows, features, None, shared_dates, group)
+    return reweighted(rows, model, shared_dates, group) if model else rows

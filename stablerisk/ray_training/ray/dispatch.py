@@ -2,21 +2,26 @@
 
 import os
 import threading
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from stablerisk.ray_training.ray import startup
 from stablerisk.shared.jobs import WARM_UP_VARIABLE, Handlers, Job
 from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.monitoring import MonitorRequest
 from stablerisk.shared.stages.training import (
     ComingFit,
     CompareRequest,
     ContestRequest,
     ExplainRequest,
+    ReasonsRequest,
     ScoreRequest,
     TrainRequest,
     TuneRequest,
 )
+from stablerisk.shared.stages.validation import RecalibrateRequest, ValidateRequest
 
 
 def _start_ray(job: Job[Any]) -> None:
@@ -24,7 +29,7 @@ def _start_ray(job: Job[Any]) -> None:
     startup.start()
 
 
-def _fit_on_workers(job: Job[TrainRequest | ContestRequest]) -> Result:
+def _fit_on_workers(job: Job[TrainRequest | ContestRequest | ValidateRequest]) -> Result:
     _start_ray(job)
     from stablerisk.ray_training.ray import trainer
 
@@ -47,15 +52,22 @@ def _compare(job: Job[CompareRequest]) -> Result:
     return tasks.compare(job)
 
 
-def _score(job: Job[ScoreRequest]) -> Result:
+def _by_shard(stage: str, job: Job[Any]) -> Result:
+    run: Callable[..., Result] = import_module(f"stablerisk.ray_training.stages.{stage}").run
     if startup.is_embedded():
-        from stablerisk.ray_training.stages import scoring
-
-        return scoring.run(job)
+        return run(job)
     _start_ray(job)
     from stablerisk.ray_training.ray import tasks
 
-    return tasks.score(job)
+    return run(job, partial(tasks.over_shards, job))
+
+
+def _validate(job: Job[ValidateRequest]) -> Result:
+    if not startup.is_embedded() or (job.ray.workers or 1) > 1:
+        return _fit_on_workers(job)
+    from stablerisk.ray_training.stages.local import WITHOUT_RAY
+
+    return WITHOUT_RAY[type(job.request)](job)
 
 
 def _explain(job: Job[ExplainRequest]) -> Result:
@@ -84,6 +96,10 @@ HANDLERS: Handlers = {
     ContestRequest: _fit_on_workers,
     TuneRequest: _tune,
     CompareRequest: _compare,
-    ScoreRequest: _score,
+    ScoreRequest: partial(_by_shard, "scoring"),
+    MonitorRequest: partial(_by_shard, "monitoring"),
+    ReasonsRequest: partial(_by_shard, "reasons"),
     ExplainRequest: _explain,
+    ValidateRequest: _validate,
+    RecalibrateRequest: _validate,
 }

@@ -20,6 +20,7 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.training import ComingFit, ContestRequest, TrainRequest
+from stablerisk.shared.stages.validation import ValidateRequest
 from stablerisk.shared.storage.files import read_json, remove, write_bytes
 from stablerisk.shared.study.model import Ray
 
@@ -83,8 +84,8 @@ def dismiss_standby() -> None:
         _standing_by.pop().send(None)
 
 
-def run_on_workers(job: Job[TrainRequest | ContestRequest]) -> Result:
-    scaling, threads = _scaling(job.ray, job.request.fit.train.neural)
+def run_on_workers(job: Job[TrainRequest | ContestRequest | ValidateRequest]) -> Result:
+    scaling, threads = _scaling(job.ray, not isinstance(job.request, ValidateRequest) and job.request.fit.train.neural)
     folder = job.out / f"ray-{uuid.uuid4().hex[:8]}"
     assignment = Assignment(job, threads, folder / "answer.json")
     job.progress("starting the workers")

@@ -16,12 +16,13 @@ from stablerisk.ray_training.ray import runtime
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Answer, Job
 from stablerisk.shared.stages.training import ContestRequest, TrainRequest
+from stablerisk.shared.stages.validation import ValidateRequest
 from stablerisk.shared.storage.files import write_json
 
 
 @dataclass(frozen=True)
 class Assignment:
-    job: Job[TrainRequest | ContestRequest]
+    job: Job[TrainRequest | ContestRequest | ValidateRequest]
     threads: int
     answer: UPath
 

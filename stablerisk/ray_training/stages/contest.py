@@ -1,6 +1,7 @@
 """The contest of a retraining run: the model in service against a recalibrated and a retrained one.
 
-Challengers learn from earlier dates, and are judged on the testing subjects of the latest matured one.
+Challengers learn from earlier dates, and are judged on the testing subjects of the latest matured one. Then the
+follow-up that has not matured may move the level of the winner, or of the model in service.
 """
 
 from dataclasses import replace
@@ -20,6 +21,7 @@ from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model, save_model
 from stablerisk.ray_training.stages import verdict
 from stablerisk.ray_training.stages.experiment import Experiment, fit_model, gathered, unseen_rows
+from stablerisk.ray_training.stages.relevelling import is_ahead_of_labels, relevelled
 from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE
@@ -60,12 +62,13 @@ def _season_weights(rows: Rows, judged_from: int, group: Group) -> np.ndarray:
     return np.asarray(year / year.sum() / (judged / judged.sum()))
 
 
-def _contestants(experiment: Experiment, task: Task, in_service: Model | None) -> tuple[dict[str, Model], Procedure]:
+def _contestants(experiment: Experiment, task: Task, in_service: Model | None, is_ahead: bool) -> tuple[dict[str, Model], Procedure]:
     fitted = fit_model(task)
     known = labelled(task.all_rows)
     models = {"retrained": recalibrate(fitted.model, known, task.group)[0]}
     if in_service:
-        models[verdict.IN_SERVICE] = in_service
+        # A level that is newer than the labels would lose on them, so it is judged at the challengers' level.
+        models[verdict.IN_SERVICE] = recalibrate(in_service, known, task.group)[0] if is_ahead else in_service
     if in_service and in_service.vocabulary.format == FORMAT:
         models["recalibrated"] = recalibrate(in_service, known, task.group, unseen_rows(task, fitted))[0]
     return models, experiment.procedure(fitted)
@@ -96,20 +99,22 @@ def _has_a_season_s_level(model: Model, year: Rows, group: Group) -> bool:
     return bool(abs(change) * np.sqrt(group.sum(year["label"].sum())) > _CLEAR_Z)
 
 
-def run(job: Job[ContestRequest], context: Context) -> ContestResult:
+def _on_matured_labels(
+    experiment: Experiment, in_service: Model | None, known: Rows, job: Job[ContestRequest]
+) -> tuple[ContestResult, Model | None]:
+    """The verdict and the winner. `known` are the fitting subjects' labelled rows."""
     request = job.request
-    group = context.group
-    experiment = Experiment.load(request.fit, job.workspace, context)
+    group = experiment.context.group
     rows = experiment.rows
     judged = performance.judgeable(rows.table[rows.table.split.isin(_judged_splits(request))])
     if group.sum(performance.people_by_class(judged)).min() < FEWEST_PEOPLE:
         who = "testing subjects of the latest matured date" if request.in_service else "testing subjects"
         reason = f"fewer than {FEWEST_PEOPLE} {who} had the outcome, or were free of it, so no model could be judged"
-        return ContestResult(winner=None, reason=reason)
+        return ContestResult(winner=None, reason=reason), None
 
-    in_service = load_model(job.workspace / request.in_service, job.trusted) if request.in_service else None
     before = experiment.first_judged_day(request.judged_from)
-    models, procedure = _contestants(experiment, experiment.task(job.progress, before), in_service)
+    is_ahead = is_ahead_of_labels(in_service, request.judged_from)
+    models, procedure = _contestants(experiment, experiment.task(job.progress, before), in_service, is_ahead)
     job.progress("judging")
     result = _judge(experiment, models, before, request)
     result = result.model_copy(update={"procedure": procedure, "judged_on_later_dates": bool(before)})
@@ -117,19 +122,49 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
     warnings += [_OLD_FORMAT] if in_service and "recalibrated" not in models else []
 
     # The verdict is in, so the judged date's fitting subjects can now help to set the level.
-    known = labelled(fitting_rows(rows, request.fit.train.only))
     has_a_year = request.fit.horizon_days >= YEAR or whole_years(group.distinct(known["day"])) > 0
-    if in_service and not result.winner and has_a_year and _has_a_season_s_level(in_service, known, group):
+    may_be_seasonal = not result.winner and has_a_year and not is_ahead
+    if in_service and may_be_seasonal and _has_a_season_s_level(in_service, known, group):
         result = result.model_copy(update={"winner": "recalibrated", "reason": _YEAR_COMPLETED})
-    if result.winner:
-        model, how = recalibrate(models[result.winner], known, group)
-        parent = in_service.about["version"] if in_service and result.winner == "recalibrated" else None
-        result = result.model_copy(update={"recalibration": how, "recalibrates": parent})
-        warnings += [] if has_a_year else [_PART_OF_A_YEAR]
-        model = experiment.published(model, job.out.name, request.seed, request.simulated)
-        about = {**model.about, "as_of": request.as_of.isoformat(), _ONE_SEASON: not has_a_year}
-        fitted_on = population.describe(known, model, request.fit.shared_dates, group)
-        if group.rank == 0:
-            save_model(replace(model, about=about), job.out / "model")
-            population.save(fitted_on, job.out / "model")
-    return result.model_copy(update={"warnings": warnings})
+    if not result.winner:
+        return result.model_copy(update={"warnings": warnings}), None
+    model, how = recalibrate(models[result.winner], known, group)
+    warnings += [] if has_a_year else [_PART_OF_A_YEAR]
+    result = result.model_copy(update={"recalibration": how, "warnings": warnings})
+    return result, replace(model, about={_ONE_SEASON: not has_a_year})
+
+
+def _on_follow_up(
+    result: ContestResult, winner: Model | None, in_service: Model | None, job: Job[ContestRequest], group: Group
+) -> tuple[ContestResult, Model | None]:
+    asked = job.request.relevelling
+    can_be_repaired = asked and asked.is_needed and in_service and in_service.vocabulary.format == FORMAT
+    model = winner or (in_service if can_be_repaired else None)
+    if asked is None or model is None:
+        return result, winner
+    job.progress("setting the level")
+    moved, level = relevelled(model, in_service, asked, job.request.judged_from, job.workspace, group)
+    if level is None:
+        return result, winner
+    found = f"outcomes since {level.since:%B %Y} were {level.ratio.value:.2f} times those expected"
+    reason = f"{result.reason}, and its level was moved because {found}" if winner else found
+    return result.model_copy(update={"winner": result.winner or "recalibrated", "reason": reason, "level": level}), moved
+
+
+def run(job: Job[ContestRequest], context: Context) -> ContestResult:
+    request = job.request
+    group = context.group
+    experiment = Experiment.load(request.fit, job.workspace, context)
+    in_service = load_model(job.workspace / request.in_service, job.trusted) if request.in_service else None
+    known = labelled(fitting_rows(experiment.rows, request.fit.train.only))
+    result, winner = _on_follow_up(*_on_matured_labels(experiment, in_service, known, job), in_service, job, group)
+    if winner is None:
+        return result
+    published = experiment.published(winner, job.out.name, request.seed, request.simulated)
+    about = {**winner.about, **published.about, "as_of": request.as_of.isoformat()}
+    fitted_on = population.describe(known, published, request.fit.shared_dates, group)
+    if group.rank == 0:
+        save_model(replace(published, about=about), job.out / "model")
+        population.save(fitted_on, job.out / "model")
+    parent = in_service.about["version"] if in_service and result.winner == "recalibrated" else None
+    return result.model_copy(update={"recalibrates": parent})

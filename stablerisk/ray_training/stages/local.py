@@ -5,22 +5,36 @@ from typing import Any
 
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.store import FileCheckpoint
-from stablerisk.ray_training.stages import cells, contest, explanation, scoring, training
+from stablerisk.ray_training.stages import (
+    cells,
+    contest,
+    explanation,
+    monitoring,
+    reasons,
+    scoring,
+    training,
+    validation,
+)
 from stablerisk.shared.jobs import Handlers, Job
 from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.monitoring import MonitorRequest
 from stablerisk.shared.stages.training import (
     CompareRequest,
     CompareResult,
     ContestRequest,
     ExplainRequest,
+    ReasonsRequest,
     ScoreRequest,
     TrainRequest,
 )
+from stablerisk.shared.stages.validation import RecalibrateRequest, ValidateRequest
 
 # What each of a group's workers runs. The first returns the result.
 ON_WORKERS: dict[type, Callable[[Job[Any], Context], Result | None]] = {
     TrainRequest: training.run,
     ContestRequest: contest.run,
+    ValidateRequest: validation.run,
+    RecalibrateRequest: validation.run,
 }
 
 
@@ -39,7 +53,11 @@ def _compare(job: Job[CompareRequest]) -> CompareResult:
 WITHOUT_RAY: Handlers = {
     TrainRequest: _alone,
     ContestRequest: _alone,
+    ValidateRequest: _alone,
+    RecalibrateRequest: _alone,
     CompareRequest: _compare,
     ScoreRequest: scoring.run,
+    MonitorRequest: monitoring.run,
+    ReasonsRequest: reasons.run,
     ExplainRequest: explanation.run,
 }

@@ -1,5 +1,7 @@
 """The train stage, as each worker runs it."""
 
+from functools import cache
+
 import pandas as pd
 from scipy.special import expit
 
@@ -70,8 +72,10 @@ def run(job: Job[TrainRequest], context: Context) -> TrainResult | None:
     own = predictions(fitted.model, rows)
     written = group.gather(prediction_table.write_part(job.out, own, job.out.name))
     is_judged = own.split.isin(["valid", *TEST_SPLITS])
+    encoded = cache(lambda vocabulary: vocabulary.encode(rows.where(is_judged)))
     for name, baseline in baselines.items():
-        own.loc[is_judged, BASELINE + name] = expit(baseline.logits(rows.where(is_judged)))
+        own.loc[is_judged, BASELINE + name] = expit(baseline.logits_of(encoded(baseline.vocabulary)))
+    encoded.cache_clear()
     procedure = experiment.procedure(fitted)
     statistics = description.split_statistics(rows, fitted.model, group)
     code_shift = description.code_shift(task.shift, fitted.train, rows) if fit.has_shift else None

@@ -86,10 +86,63 @@ class Baseline(Result):
     lead: Lead
 
 
+class AtCapacity(Figures):
+    """If the riskiest `share` of patients are flagged: on each date, where they share dates."""
+
+    share: float
+    ppv: Estimate
+    sensitivity: Estimate
+    # The cases found or missed, or the false alarms, are 1 to 10 people, so no page may show these figures.
+    few_people: bool
+
+
+class Ranking(Figures):
+    """The figures that a score has even if it is no probability. The last two are at capacity."""
+
+    auroc: Estimate
+    auprc: Estimate
+    ppv: Estimate
+    sensitivity: Estimate
+
+
+class Paired(Result):
+    """On the same rows and the same resamples. `lead` is the model's figure less the score's."""
+
+    model: Ranking
+    score: Ranking
+    lead: Ranking
+    few_people: bool
+    few_people_at_capacity: bool
+
+
+class ScoreComparison(Result):
+    rows: int
+    rows_without: int
+    few_people_without: bool
+    # None unless the rows that have the score are of both classes.
+    paired: Paired | None
+
+
+class Subgroup(Figures):
+    """A figure that rests on a few people, or would give them by subtraction, is None."""
+
+    # None for the groups that are too small to show alone, taken together.
+    group: str | None
+    name: str
+    rows: int | None
+    metrics: Metrics | None
+    observed_over_expected: Estimate | None
+    # Both at the capacity of all groups together.
+    flag_rate: Estimate | None
+    sensitivity: Estimate | None
+
+
 class TestDetails(Result):
     calibration: list[CalibrationBin]
     decision_curve: DecisionCurve
-    groups: dict[str, list[GroupMetrics]]
+    capacity: AtCapacity
+    comparisons: dict[str, ScoreComparison]
+    groups: dict[str, list[Subgroup]]
     baselines: dict[str, Baseline]
 
 

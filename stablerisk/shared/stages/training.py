@@ -22,6 +22,7 @@ from stablerisk.shared.study.model import Evaluate, Range, Ray
 from stablerisk.shared.study.settings import Features, Train
 
 Challenger = Literal["recalibrated", "retrained"]
+REASONS = ("reason_1", "reason_2", "reason_3")
 
 
 class PretrainingCohort(Input):

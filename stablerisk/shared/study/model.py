@@ -111,6 +111,8 @@ class Retrain(Section):
     # Without it, the lag is estimated from the data.
     claims_lag_days: Days | None = None
     mlflow: str | None = None
+    # A winner waits for `approve`.
+    approval: bool = False
 
 
 class Spark(Section):

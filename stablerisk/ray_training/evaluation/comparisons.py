@@ -1,0 +1,130 @@
+"""A model against what a team could use without it: age and sex, a comorbidity index, or its own score."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+from upath import UPath
+
+from stablerisk.ray_training.evaluation.capacity import TopShare, is_few, outcomes_of
+from stablerisk.ray_training.evaluation.performance import Judge, has_both_classes, is_populous
+from stablerisk.shared.hashing import bucket_of
+from stablerisk.shared.logistic import fit_logistic
+from stablerisk.shared.stages.evaluation import AtCapacity, Paired, Ranking, ScoreComparison
+from stablerisk.shared.stages.scores import ScoreTable
+from stablerisk.shared.storage import tables
+from stablerisk.shared.storage.buckets import bucket_in_name
+from stablerisk.shared.study.scores import OwnScore, score_name
+
+# Before the name of each column that holds a score. Higher is riskier.
+SCORE = "score:"
+AGE_AND_SEX = "age and sex"
+# Risk may bend at these ages, in each sex: a straight line would be too easy to beat.
+_AGE_KNOTS = (18, 30, 45, 65, 80)
+
+
+def with_scores(table: pd.DataFrame, workspace: UPath, stored: ScoreTable | None, buckets: int) -> pd.DataFrame:
+    """One worker's rows with their scores, read from those rows' buckets alone."""
+    if stored is None:
+        return table
+    numbers = set(bucket_of(pl.Series(table.subject_id.unique(), dtype=pl.String), buckets).tolist()) or {0}
+    files = tables.data_files(workspace / stored.folder / "scores")
+    found = pa.concat_tables(tables.read_file(path) for path in files if bucket_in_name(path.name) in numbers)
+    columns = {
+        "subject_id": found["subject_id"].to_numpy(),
+        "day": found["prediction_date"].cast(pa.int32()).to_numpy(),
+    }
+    for score in stored.scores:
+        sign = -1 if isinstance(score, OwnScore) and score.lower_is_riskier else 1
+        columns[SCORE + score_name(score)] = sign * found[score_name(score)].to_numpy()
+    return table.merge(pd.DataFrame(columns), "left", ["subject_id", "day"])
+
+
+def _age_and_sex(table: pd.DataFrame) -> np.ndarray:
+    decades = table.age.astype(float).to_numpy() / 10
+    bends = [np.maximum(decades - knot / 10, 0) for knot in _AGE_KNOTS]
+    by_age = np.nan_to_num(np.column_stack([np.ones(len(table)), decades, *bends]))
+    is_man = (table.sex == "M").to_numpy()
+    return np.column_stack([by_age, by_age * is_man[:, None], np.isnan(decades), table.sex.isna().to_numpy()])
+
+
+def with_fitted_scores(
+    table: pd.DataFrame, label: pd.Series, weight: pd.Series, stored: ScoreTable | None
+) -> pd.DataFrame:
+    """With age and sex alone, and beside each index, by logistic regression on the rows that have a `label`."""
+    if table.age.isna().all() and table.sex.isna().all():
+        return table
+    alone = _age_and_sex(table)
+    designs = {AGE_AND_SEX: alone}
+    for index in [score for score in stored.scores if isinstance(score, str)] if stored else []:
+        points = table[SCORE + index].to_numpy(float)
+        designs[f"{index} with {AGE_AND_SEX}"] = np.column_stack([alone, points, np.log1p(np.maximum(points, 0))])
+    known = label.notna().to_numpy()
+    fitted = {}
+    for name, design in designs.items():
+        coefficients = fit_logistic(design[known], label.to_numpy(float)[known], weight.to_numpy(float)[known])
+        # Rounding errors must not part the rows that tie.
+        fitted[SCORE + name] = (design @ coefficients).round(9)
+    return table.assign(**fitted)
+
+
+def _ranking(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Callable[[np.ndarray], dict[str, float]]:
+    scored = judge.scored(table, column)
+    top = TopShare.of(table, column, share, judge.within_dates)
+    label = table.label.to_numpy(float)
+
+    def figures(weight: np.ndarray) -> dict[str, float]:
+        found = scored.metrics(weight)
+        return {"auroc": found["auroc"], "auprc": found["auprc"], **top.figures(label, weight)}
+
+    return figures
+
+
+def _rests_on_few(table: pd.DataFrame, column: str, judge: Judge, share: float) -> bool:
+    flags = TopShare.of(table, column, share, judge.within_dates).flags(table.weight.to_numpy(float))
+    return is_few(table, *outcomes_of(table, flags))
+
+
+def at_capacity(table: pd.DataFrame, judge: Judge, share: float) -> AtCapacity:
+    top = TopShare.of(table, "probability", share, judge.within_dates)
+    label = table.label.to_numpy(float)
+    estimates = judge.estimates(table, lambda weight: top.figures(label, weight))
+    return AtCapacity(share=share, few_people=_rests_on_few(table, "probability", judge, share), **estimates)
+
+
+def _paired(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Paired:
+    of_model = _ranking(table, "probability", judge, share)
+    of_score = _ranking(table, column, judge, share)
+
+    def figures(weight: np.ndarray) -> dict[str, float]:
+        sides = {"model": of_model(weight), "score": of_score(weight)}
+        sides["lead"] = {name: sides["model"][name] - sides["score"][name] for name in Ranking.model_fields}
+        return {f"{side} {name}": value for side, found in sides.items() for name, value in found.items()}
+
+    estimates = judge.estimates(table, figures, cost=2)
+    sides = {
+        side: Ranking(**{name: estimates[f"{side} {name}"] for name in Ranking.model_fields})
+        for side in ("model", "score", "lead")
+    }
+    return Paired(
+        few_people=not is_populous(table),
+        few_people_at_capacity=any(_rests_on_few(table, each, judge, share) for each in ("probability", column)),
+        **sides,
+    )
+
+
+def compare(table: pd.DataFrame, judge: Judge, share: float) -> dict[str, ScoreComparison]:
+    """With each of the table's scores, on the rows that have it."""
+    names = [column.removeprefix(SCORE) for column in table if column.startswith(SCORE)]
+    found = {}
+    for name in sorted(names, key=lambda name: (name != AGE_AND_SEX, name.lower())):
+        rows = table[table[SCORE + name].notna()]
+        found[name] = ScoreComparison(
+            rows=len(rows),
+            rows_without=len(table) - len(rows),
+            few_people_without=is_few(table, table[SCORE + name].isna().to_numpy()),
+            paired=_paired(rows, SCORE + name, judge, share) if has_both_classes(rows) else None,
+        )
+    return found

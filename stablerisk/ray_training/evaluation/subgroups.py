@@ -1,0 +1,95 @@
+"""Accuracy, calibration and flags by group. No figure here rests on a few people, or gives them by subtraction."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from stablerisk.ray_training.evaluation.capacity import TopShare, is_few, outcomes_of
+from stablerisk.ray_training.evaluation.performance import Judge, is_populous, populous_groups
+from stablerisk.ray_training.fitting.task import attribute
+from stablerisk.shared.privacy import FEWEST_PEOPLE
+from stablerisk.shared.stages.evaluation import Estimate, Subgroup
+
+_SEXES = {"F": "Women", "M": "Men"}
+
+
+def group_name(by: str, value: str) -> str:
+    """
+    >>> [group_name(*each) for each in [("sex", "F"), ("age_band", "45-54"), ("age_band", "75+"), ("plan_type", "HMO")]]
+    ['Women', 'Aged 45 to 54', 'Aged 75 or more', 'Plan type: HMO']
+    """
+    title = "Age" if by == "age_band" else by.replace("_", " ").capitalize()
+    if value == "unknown":
+        return f"{title} unknown"
+    if by == "age_band":
+        return f"Aged {value.replace('-', ' to ').replace('+', ' or more')}"
+    return _SEXES[value] if by == "sex" else f"{title}: {value}"
+
+
+def _name_of_the_rest(rest: pd.DataFrame, groups: pd.Series, by: str) -> str:
+    """A value that only a few people have is not named."""
+    people = rest.subject_hash.groupby(groups).nunique()
+    named = people.index[people >= FEWEST_PEOPLE]
+    if not 0 < len(named) <= 4:
+        return f"Groups by {by.replace('_', ' ')} too small to show alone"
+    others = ["others"] if len(named) < len(people) else []
+    return f"Too few to show alone: {', '.join([*(group_name(by, value) for value in named), *others])}"
+
+
+def _showable(place: np.ndarray, count: int, rests_on_few: Callable[[np.ndarray], bool]) -> set[int]:
+    """The groups whose figure may be shown. The whole less these gives the others', which must be safe too."""
+    shown = [each for each in range(count) if not rests_on_few(place == each)]
+    shown.sort(key=lambda each: -(place == each).sum())
+    while shown and rests_on_few(~np.isin(place, shown)):
+        shown.pop()
+    return set(shown)
+
+
+def _estimates(table: pd.DataFrame, place: np.ndarray, top: TopShare, judge: Judge) -> dict[str, Estimate]:
+    """The cutoff is everyone's, so all groups are resampled together."""
+    label = table.label.to_numpy(float)
+    probability = table.probability.to_numpy(float)
+
+    def figures(weight: np.ndarray) -> dict[str, float]:
+        flags = top.flags(weight)
+        rows, cases, expected, flagged, found = (
+            np.bincount(place, weight * each) for each in (1, label, probability, flags, flags * label)
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratios = {"ratio": cases / expected, "flag_rate": flagged / rows, "sensitivity": found / cases}
+        return {f"{name} {group}": value for name, values in ratios.items() for group, value in enumerate(values)}
+
+    return judge.estimates(table, figures)
+
+
+def by_attribute(table: pd.DataFrame, by: str, judge: Judge, share: float) -> list[Subgroup]:
+    """The groups that are large enough, and then the others as one."""
+    groups = attribute(table, by)
+    values = populous_groups(table, groups)
+    place = groups.map({value: number for number, value in enumerate(values)}).fillna(len(values)).to_numpy(np.int64)
+    count = place.max() + 1
+    top = TopShare.of(table, "probability", share, judge.within_dates)
+    flags = top.flags(table.weight.to_numpy(float))
+    outcomes = outcomes_of(table, flags)
+    with_rate = _showable(place, count, lambda rows: is_few(table, rows & (flags > 0), rows & (flags < 1)))
+    with_found = _showable(place, count, lambda rows: is_few(table, *(rows & each for each in outcomes)))
+    judge = replace(judge, replicates=judge.replicates // 2)
+    estimates = _estimates(table, place, top, judge)
+    found = []
+    for number, value in enumerate([*values, None][:count]):
+        rows = table[place == number]
+        is_judged = is_populous(rows)
+        found.append(
+            Subgroup(
+                group=value,
+                name=_name_of_the_rest(rows, groups, by) if value is None else group_name(by, value),
+                rows=len(rows) if rows.subject_hash.nunique() >= FEWEST_PEOPLE else None,
+                metrics=judge.measure(rows) if is_judged else None,
+                observed_over_expected=estimates[f"ratio {number}"] if is_judged else None,
+                flag_rate=estimates[f"flag_rate {number}"] if number in with_rate else None,
+                sensitivity=estimates[f"sensitivity {number}"] if is_judged and number in with_found else None,
+            )
+        )
+    return found

@@ -1,0 +1,40 @@
+"""The scores that a study's model is compared with."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator
+
+from stablerisk.shared.study.section import Section
+
+ComorbidityIndex = Literal["charlson", "elixhauser"]
+Column = Annotated[str, Field(min_length=1)]
+
+
+class OwnScore(Section):
+    """A table of the user's own score. A row of the cohort takes its subject's latest value."""
+
+    file: Annotated[str, Field(min_length=1)]
+    subject: Column = "subject_id"
+    date: Column = "date"
+    value: Column = "value"
+    name: str | None = None
+    lower_is_riskier: bool = False
+
+    @field_validator("file", mode="before")
+    @classmethod
+    def _beside_the_study(cls, file: object, info: ValidationInfo) -> object:
+        if not info.context or not file or not isinstance(file, str | Path) or "://" in str(file):
+            return file
+        typed = Path(file).expanduser()
+        return str((typed if typed.is_absolute() else info.context["folder"] / str(typed)).resolve())
+
+
+Score = Annotated[
+    Annotated[ComorbidityIndex, Tag("<index>")] | Annotated[OwnScore, Tag("<file>")],
+    Discriminator(lambda score: "<file>" if isinstance(score, dict | OwnScore) else "<index>"),
+]
+
+
+def score_name(score: Score) -> str:
+    return (score.name or score.value) if isinstance(score, OwnScore) else score
