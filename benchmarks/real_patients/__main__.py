@@ -10,6 +10,8 @@ from benchmarks.real_patients import against_meds_tab, summary
 from benchmarks.real_patients.cells import fit_cell
 from benchmarks.real_patients.studies import CHANGE_OF_CODING, DEVELOPMENT, OTHER_DATA, REPORTING, SEEDS, study_of
 
+RACED = ("admission", "diabetes", "depression")
+
 
 def _engines(in_process: bool):
     if not in_process:
@@ -45,7 +47,7 @@ def main() -> None:
     parser.add_argument("--outcomes", nargs="*", default=outcomes, choices=outcomes)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--meds-tab", type=Path, default=".cache/meds-tab/bin/python", help="see the Makefile")
-    parser.add_argument("--meds-tab-outcomes", nargs="*", default=["admission"], choices=[*REPORTING, *DEVELOPMENT])
+    parser.add_argument("--meds-tab-outcomes", nargs="*", default=RACED, choices=[*REPORTING, *DEVELOPMENT])
     parser.add_argument("--in-process", action="store_true", help="start neither Spark nor Ray")
     given = parser.parse_args()
     if given.meds_tab_outcomes and not given.meds_tab.exists():

@@ -1,5 +1,7 @@
 """A history as one sparse row of counts, recencies and numbers, for the learners that know no order."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from scipy import sparse
 
@@ -10,6 +12,8 @@ from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.shared.ragged import ranges
 
 RECENT_DAYS = 180
+# The members of a blend read the same rows, one after another.
+_built: WeakKeyDictionary[Examples, dict[Shape, sparse.csr_array]] = WeakKeyDictionary()
 
 
 def _recent_start(examples: Examples) -> np.ndarray:
@@ -56,7 +60,14 @@ def column_names(vocabulary: Vocabulary) -> list[str]:
 
 
 def design_matrix(examples: Examples, shape: Shape) -> sparse.csr_array:
-    """log(1 + visits with each token), ever and, if time is an input, lately; its recency; the statics; log(1 + visits)."""
+    built = _built.setdefault(examples, {})
+    if shape not in built:
+        built[shape] = _design(examples, shape)
+    return built[shape]
+
+
+def _design(examples: Examples, shape: Shape) -> sparse.csr_array:
+    """For each token, log(1 + visits with it), ever and lately, and its recency; the statics; log(1 + visits)."""
     starts = [examples.start, _recent_start(examples)] if shape.time else [examples.start]
     blocks = [sum_visits(examples.visits.tokens, start, examples.end).log1p() for start in starts]
     blocks += [_recencies(examples)] if shape.recency else []
