@@ -25,4 +25,3 @@ cohort:
   min_history_days: 0
   design: {kind: landmark, dates: [2000-01-01], horizon_days: 1825}
 features: {kinds: [diagnosis, lab]}
-train: {backbone: gru, method: none}

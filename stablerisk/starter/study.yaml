@@ -40,7 +40,8 @@ cohort:
   {{ as_yaml({"design": draft.question.design}) | indent(2) }}
 
 features:
-  kinds: [diagnosis]  # also procedure, drug, lab, other
+  # Every kind of event is an input, unless you choose from diagnosis, procedure, drug, lab and other.
+  # kinds: [diagnosis]
   code_length: 3
 {% if draft.column_map %}
   demographics: [{{ draft.demographics | join(", ") }}]  # of age, sex, race and marital_status
@@ -52,6 +53,9 @@ features:
 train:
   backbone: auto  # the best of logistic regression and boosting, or their blend; also gru, retain, my_package:MyModel
   method: auto  # how to adapt to `shift`
+
+# To compare the model with a score in use, and to judge it on the share of patients that a team can act on:
+# evaluate: {scores: [charlson], capacity: 0.05}
 
 # The days that claims take to arrive are estimated from the data, and later months count as incomplete. To set them:
 # retrain: {claims_lag_days: 90}

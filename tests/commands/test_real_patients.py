@@ -15,6 +15,7 @@ def test_the_survival_head_with_death_as_the_competing_risk(engines, public_data
     folder = public_data / "nafld_olmsted"
     changes = {
         "source.path": str(folder),
+        "train.backbone": "gru",
         "train.head": "survival",
         "train.hidden": 16,
         "train.epochs": 4,

@@ -80,7 +80,8 @@ def test_the_lasso_silences_the_codes_that_say_nothing():
     noise = np.random.default_rng(0).random(len(train)) < 0.25
 
     def sizes(sparsity):
-        learner = make_learner(shape_of(train), Train(hidden=16, epochs=2, learning_rate=0.02, sparsity=sparsity))
+        settings = Train("gru", hidden=16, epochs=2, learning_rate=0.02, sparsity=sparsity)
+        learner = make_learner(shape_of(train), settings)
         learner.fit(replace(train, event=train.event ^ noise), valid, Context())
         return learner.network.encoder.embedding.codes.weight.detach().norm(dim=1)
 

@@ -7,7 +7,7 @@ from stablerisk.ray_training.models.backbones import concare, deephit, dipole, r
 from stablerisk.ray_training.models.backbones.layers import Encoder
 from stablerisk.ray_training.models.plugins import plugin_class
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.study.settings import Train
+from stablerisk.shared.study.settings import Train, is_plugin
 
 ENCODERS: dict[str, Callable[[Shape, Train], Encoder]] = {
     "gru": recurrent.Gru,
@@ -23,7 +23,7 @@ ENCODERS: dict[str, Callable[[Shape, Train], Encoder]] = {
 
 def make_encoder(shape: Shape, settings: Train) -> Encoder:
     name = settings.backbone
-    if name in ENCODERS:
+    if not is_plugin(name):
         return ENCODERS[name](shape, settings)
     try:
         encoder = plugin_class(name)(shape, settings, **settings.options)
