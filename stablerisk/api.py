@@ -175,7 +175,11 @@ def retrain(study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE) 
 
 
 def score(
-    study: StudyLike, as_of: date | str, workspace: Folder = WORKSPACE, top: float | None = None, out: Folder | None = None
+    study: StudyLike,
+    as_of: date | str,
+    workspace: Folder = WORKSPACE,
+    top: float | None = None,
+    out: Folder | None = None,
 ) -> shown.Scored:
     """Risks for everyone eligible on the date, from the model that was in service then.
 

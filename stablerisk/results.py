@@ -149,6 +149,12 @@ def of_contest(contest: ContestResult) -> shown.Record:
     found["leads"] = {name: lead.as_json() for name, lead in contest.leads.items()}
     if contest.procedure and contest.procedure.selection:
         found["backbone"] = record(contest.procedure.selection)
+    if details := contest.details:
+        found |= {
+            "capacity": of_capacity(details),
+            "comparisons": of_comparisons(details),
+            "groups": of_groups(details),
+        }
     if contest.procedure and contest.procedure.auto:
         found["auto"] = record(contest.procedure.auto)
     return found

@@ -9,15 +9,22 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
+      # Exit status 3 is an alert. The Job fails at once, since a retry would find the run done and succeed.
+      podFailurePolicy:
+        rules:
+          - action: FailJob
+            onExitCodes: {containerName: retrain, operator: In, values: [3]}
       template:
         spec:
           restartPolicy: Never
           containers:
             - name: retrain
               image: stablerisk:0.3.0
+              # The end of the log, which has the alerts, becomes the failed pod's message.
+              terminationMessagePolicy: FallbackToLogsOnError
               command: [sh, -c]
               # The same as-of date on a retry, so that a run that was done is not done again.
-              args: ['stablerisk retrain /study/study.yaml --as-of "$(date +%Y-%m-01)" --workspace "$WORKSPACE"']
+              args: ['stablerisk retrain /study/study.yaml --as-of "$(date +%Y-%m-01)" --workspace "$WORKSPACE" --fail-on-alert']
               env:
                 - {name: WORKSPACE, value: "s3://your-bucket/workspace"}
                 # Executors call the driver back, and cannot resolve the pod's name.

@@ -153,7 +153,9 @@ def monitor(
 def score(
     study: StudyFile,
     as_of: AsOf,
-    top: Annotated[float | None, typer.Option(help="The share of people to list; evaluate.capacity by default.")] = None,
+    top: Annotated[
+        float | None, typer.Option(help="The share of people to list; evaluate.capacity by default.")
+    ] = None,
     out: Annotated[str | None, typer.Option(help="A CSV file for the work list, with each person's reasons.")] = None,
     workspace: Workspace = "workspace",
     sets: Sets = None,

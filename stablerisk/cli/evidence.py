@@ -55,6 +55,8 @@ def lines(
             yield f"{lacking:,} rows lack the score '{name}', so both are judged on the other {compared['rows']:,}."
     if rows := [_group(group) for of_attribute in groups.values() for group in of_attribute]:
         yield table(rows)
+        if any("-" in row.values() for row in rows):
+            yield "A dash stands for a figure that rests on a few people, or would give one away."
 
 
 def _calibration(metrics: shown.FlatMetrics) -> str:

@@ -135,7 +135,7 @@ def train(pipeline: Pipeline) -> Output[TrainResult]:
     study = pipeline.study
     request = TrainRequest(
         fit=training_inputs(pipeline, pipeline.cohort()),
-        evaluate=study.evaluate.model_copy(update={"contribution": "total", "scores": ()}),
+        evaluate=scores.evaluation(pipeline),
         scores=scores.table_of(pipeline, pipeline.cohort()),
         seed=study.seed,
         baselines=study.train.baselines,
@@ -189,6 +189,8 @@ def contest_request(
         seed=study.seed,
         simulated=pipeline.ingest.result.simulated,
         line=study.name,
+        evaluate=scores.evaluation(pipeline),
+        scores=scores.table_of(pipeline, cohort),
     )
 
 

@@ -174,7 +174,7 @@ class Pipeline:
 
     @property
     def features(self) -> Features:
-        """As a fit takes them: with the kinds filled in, and without the tables' paths, since `cohort_tables` has those."""
+        """As a fit takes them: with the kinds filled in, and without the tables, which `cohort_tables` has."""
         return replace(self.study.features, kinds=self.study.features.kinds or self.kinds, tables=())
 
     @cached_property

@@ -35,7 +35,9 @@ def _remove_unless_used(workspace: Workspace, folders: list[str]) -> None:
         _remove_stage(workspace.root / folder)
 
 
-def keep_only_latest(service: Service, purpose: Literal["retraining", "scoring"], folders: list[UPath]) -> None:
+def keep_only_latest(
+    service: Service, purpose: Literal["retraining", "scoring", "monitoring"], folders: list[UPath]
+) -> None:
     """Remove what the line's previous run made for this purpose, but for the cohort of a promoted model."""
     path = service.workspace.folder("latest", f"{service.path.name}-{purpose}.json")
     previous = read_json(path) or []
@@ -65,7 +67,9 @@ def prune(workspace: Workspace, name: str, keep: int) -> shown.Pruned:
     service = Service(workspace, name)
     standing = [promotion.version for promotion in service.promotions()]
     promoted = [entry.version for entry in service.entries if entry.action == "promoted" and entry.version]
-    # A model that was rolled back goes before one that a rollback may still need.
+    proposed = [entry.candidate for entry in service.entries[:-1] if entry.candidate]
+    promoted = list(dict.fromkeys(version for version in proposed + promoted if version != service.candidate))
+    # A model that was rolled back, or never approved, goes before one that a rollback may still need.
     others = [version for version in promoted if version not in standing] + standing[:-1]
     old = {version: service.model_folder(version) for version in others[: max(len(others) - keep, 0)]}
     pruned = [version for version, model in old.items() if not is_pruned(model)]

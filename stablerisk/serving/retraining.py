@@ -7,7 +7,7 @@ from functools import partial
 
 from stablerisk import result_types as shown
 from stablerisk import results
-from stablerisk.pipeline import cohort_checks, fitting
+from stablerisk.pipeline import cohort_checks, fitting, scores
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.serving import line, model_card, monitoring, tracking
 from stablerisk.serving.alerts import lacks_claims
@@ -96,7 +96,8 @@ def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: dat
     published = monitoring.publish(pipeline, health) if health else None
     action = _record(pipeline, service, as_of, contest, health)
     assert action != "rolled_back"
-    keep_only_latest(service, "retraining", [cohort.folder])
+    scored = scores.of_cohort(pipeline, cohort)
+    keep_only_latest(service, "retraining", [cohort.folder, *([scored.folder] if scored else [])])
     keep_only_latest(service, "monitoring", health.folders if health else watched.folders)
     verdict: shown.Verdict = {
         "action": action,
@@ -111,7 +112,8 @@ def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: dat
         verdict["monitor"] = published
     if service.candidate:
         verdict["candidate"] = str(service.model_folder(service.candidate))
-    return verdict, contest.result.warnings
+    details = [contest.result.details] if contest.result.details else []
+    return verdict, [*contest.result.warnings, *results.score_warnings(scored, details)]
 
 
 def run(whole: Pipeline, as_of: date) -> tuple[shown.Verdict, list[str]]:

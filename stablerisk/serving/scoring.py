@@ -7,37 +7,31 @@ from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.serving import line, retraining
+from stablerisk.serving.monitoring import MOST_DAYS_WITHOUT_DATA
 from stablerisk.serving.pruning import keep_only_latest
-from stablerisk.serving.service import Service, is_pruned
+from stablerisk.serving.service import Service
+from stablerisk.serving.work_list import WorkList
 from stablerisk.shared.errors import InputError
 
-# One monthly extract may be late.
-_MOST_DAYS_WITHOUT_DATA = 62
+_NOT_APPROVED = "No model is in service, and the first one waits for approval. Run `approve`."
 
 
 def _require_recent_data(pipeline: Pipeline, as_of: date) -> None:
     end = pipeline.span.end
     days = (as_of - end).days
-    if days > max(_MOST_DAYS_WITHOUT_DATA, pipeline.span.lag_days):
+    if days > max(MOST_DAYS_WITHOUT_DATA, pipeline.span.lag_days):
         raise InputError(
             f"The data ends on {end}, {days:,} days before {as_of}. The model would take the missing claims for good "
             f"health. Add the newer files, or score as of {end}."
         )
 
 
-def _version_on(service: Service, as_of: date) -> str:
-    promotions = service.promotions()
-    served = [promotion.version for promotion in promotions if promotion.as_of <= as_of]
-    if not served:
-        raise InputError(f"The first model is as of {promotions[0].as_of}, so it saw events after {as_of}.")
-    if is_pruned(service.model_folder(served[-1])):
-        raise InputError(f"The model that was in service on {as_of} has been pruned.")
-    return served[-1]
-
-
-def score(whole: Pipeline, as_of: date) -> shown.Scored:
+def score(whole: Pipeline, as_of: date, top: float | None = None, out: str | None = None) -> shown.Scored:
+    work_list = WorkList.asked_for(top, out, whole.study.evaluate.capacity)
     pipeline = retraining.as_served(whole)
     service = Service(pipeline.workspace, pipeline.study.name)
+    if service.version is None and service.candidate:
+        raise InputError(_NOT_APPROVED)
     if service.version is None:
         pipeline.expect_ray()
     line.require_same(pipeline, service)
@@ -51,14 +45,16 @@ def score(whole: Pipeline, as_of: date) -> shown.Scored:
     warnings = retraining.data_warnings(pipeline, as_of)
     if service.version is None:
         verdict, of_contest = retraining.run(whole, as_of)
+        if verdict["action"] == "proposed":
+            raise InputError(_NOT_APPROVED)
         if verdict["model"] is None:
             raise InputError(f"No model is in service, and a retraining run promoted none: {verdict['reason']}.")
         warnings += [f"No model was in service, so `score` ran `retrain` as of {as_of} and promoted one.", *of_contest]
         service = Service(pipeline.workspace, pipeline.study.name)
-    version = _version_on(service, as_of)
+    version = service.version_on(as_of)
     scored = fitting.score(pipeline, cohort, service.model_folder(version))
     keep_only_latest(service, "scoring", [cohort.folder])
-    return {
+    found: shown.Scored = {
         **results.of_ingest(pipeline, *warnings),
         "predictions": str(scored.folder / "predictions"),
         "model": str(service.model_folder(version)),
@@ -67,3 +63,7 @@ def score(whole: Pipeline, as_of: date) -> shown.Scored:
         "unseen_share": scored.result.unseen_share,
         "retraining": verdict,
     }
+    if work_list:
+        found["listed"] = work_list.write(pipeline, scored)
+        found["work_list"] = str(work_list.file)
+    return found

@@ -1,5 +1,6 @@
 """Which model is in service, and how it came to be: a small Delta table that changes by one atomic commit."""
 
+import json
 from datetime import UTC, date, datetime
 from typing import Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage import model_files, tables
 from stablerisk.shared.storage.workspace import Workspace, digest
 
-Action = Literal["promoted", "kept", "not_promoted", "rolled_back"]
+Action = Literal["promoted", "proposed", "kept", "not_promoted", "rolled_back"]
 
 
 class Entry(NamedTuple):
@@ -25,6 +26,10 @@ class Entry(NamedTuple):
     # A digest of what that model predicts.
     question: str
     reason: str
+    # The winner, where it was proposed.
+    candidate: str | None = None
+    # As JSON: what monitoring showed of the model that was in service before the entry, or else of the first one.
+    figures: str | None = None
 
 
 class Promotion(NamedTuple):
@@ -71,6 +76,11 @@ class Service:
     def version(self) -> str | None:
         return self.entries[-1].version if self.entries else None
 
+    @property
+    def candidate(self) -> str | None:
+        """The version that waits for approval. Any later entry withdraws it."""
+        return self.entries[-1].candidate if self.entries else None
+
     def model_folder(self, version: str) -> UPath:
         return model_folder(self.workspace, version)
 
@@ -87,18 +97,41 @@ class Service:
                 standing.pop()
         return standing
 
+    def version_on(self, day: date) -> str:
+        promotions = self.promotions()
+        served = [promotion.version for promotion in promotions if promotion.as_of <= day]
+        if not served:
+            raise InputError(f"The first model is as of {promotions[0].as_of}, so it saw events after {day}.")
+        if is_pruned(self.model_folder(served[-1])):
+            raise InputError(f"The model that was in service on {day} has been pruned.")
+        return served[-1]
+
+    def listed(self) -> list[dict[str, object]]:
+        return [entry._asdict() | {"figures": json.loads(entry.figures or "null")} for entry in self.entries]
+
     def run_dates(self) -> list[date]:
         """A run that left no model in service is not among them, so it can be tried again with other settings."""
         return [date.fromisoformat(entry.as_of) for entry in self.entries if entry.as_of and entry.version]
 
-    def record(self, as_of: date | None, action: Action, version: str | None, question: str, reason: str) -> None:
+    def record(
+        self,
+        as_of: date | None,
+        action: Action,
+        version: str | None,
+        question: str,
+        reason: str,
+        candidate: str | None = None,
+        figures: str | None = None,
+    ) -> None:
         now = datetime.now(UTC).isoformat()
-        entries = [*self.entries, Entry(now, as_of.isoformat() if as_of else None, action, version, question, reason)]
+        day = as_of.isoformat() if as_of else None
+        entries = [*self.entries, Entry(now, day, action, version, question, reason, candidate, figures)]
         try:
             write_deltalake(
                 self._table or str(self.path),
                 pa.Table.from_pylist([entry._asdict() for entry in entries], _SCHEMA),
                 mode="overwrite" if self._table else "error",
+                schema_mode="overwrite" if self._table else None,
                 storage_options=tables.storage_options(self.path),
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
@@ -108,6 +141,16 @@ class Service:
             raise
         self._table = self._table or tables.open_table(self.path)
         self.entries = entries
+
+    def approve(self) -> None:
+        if self.candidate is None:
+            raise InputError("No model is waiting for approval. A later retraining run or a rollback withdraws one.")
+        if not model_files.is_whole(self.model_folder(self.candidate)):
+            raise InputError(f"The proposed model is damaged. Restore {self.model_folder(self.candidate)} first.")
+        proposal = self.entries[-1]
+        assert proposal.as_of is not None
+        reason = f"approved: {proposal.reason}"
+        self.record(date.fromisoformat(proposal.as_of), "promoted", self.candidate, proposal.question, reason)
 
     def roll_back(self) -> None:
         promotions = self.promotions()

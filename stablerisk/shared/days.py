@@ -1,7 +1,23 @@
 """Tensors and the simulator count days from 1970, as Arrow and Spark do."""
 
-from datetime import date
+from datetime import date, timedelta
 
 
 def day_number(day: date) -> int:
     return (day - date(1970, 1, 1)).days
+
+
+def month_number(day: date) -> int:
+    return 12 * (day.year - 1970) + day.month - 1
+
+
+def first_of_month(month: int) -> date:
+    return date(1970 + month // 12, month % 12 + 1, 1)
+
+
+def last_whole_month(day: date) -> int:
+    """
+    >>> [first_of_month(last_whole_month(date(2016, 2, day))).month for day in (28, 29)]
+    [1, 2]
+    """
+    return month_number(day + timedelta(days=1)) - 1

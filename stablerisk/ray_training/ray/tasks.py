@@ -8,10 +8,9 @@ from upath import UPath
 
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.ray import runtime
-from stablerisk.ray_training.stages import cells, scoring
-from stablerisk.ray_training.stages.scoring import ScoredShard
+from stablerisk.ray_training.stages import cells
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.stages.training import Cell, CompareRequest, CompareResult, ScoreRequest, ScoreResult
+from stablerisk.shared.stages.training import Cell, CompareRequest, CompareResult
 
 
 def _submit(resources: dict[str, float], function: Callable[..., Any], *arguments: Any) -> ray.ObjectRef:
@@ -47,15 +46,11 @@ def compare(job: Job[CompareRequest]) -> CompareResult:
     return CompareResult(cells=len(_results(job, "fitting the grid", pending)))
 
 
-def _score_shard(resources: dict[str, float], score_shard: Callable[[int], ScoredShard], shard: int) -> ScoredShard:
+def _on_shard(resources: dict[str, float], function: Callable[[int], Any], shard: int) -> Any:
     runtime.task_device(resources)
-    return score_shard(shard)
+    return function(shard)
 
 
-def score(job: Job[ScoreRequest]) -> ScoreResult:
+def over_shards(job: Job[Any], function: Callable[[int], Any], shards: list[int]) -> list[Any]:
     resources = runtime.task_resources(job.ray, neural=False)
-
-    def as_tasks(score_shard: Callable[[int], ScoredShard], shards: list[int]) -> list[ScoredShard]:
-        return _results(job, "scoring", [_submit(resources, _score_shard, score_shard, shard) for shard in shards])
-
-    return scoring.run(job, as_tasks)
+    return _results(job, "scoring", [_submit(resources, _on_shard, function, shard) for shard in shards])

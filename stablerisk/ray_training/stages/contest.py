@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from stablerisk.ray_training.data.histories import Rows
-from stablerisk.ray_training.evaluation import performance, population
+from stablerisk.ray_training.evaluation import comparisons, performance, population
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
@@ -62,7 +62,9 @@ def _season_weights(rows: Rows, judged_from: int, group: Group) -> np.ndarray:
     return np.asarray(year / year.sum() / (judged / judged.sum()))
 
 
-def _contestants(experiment: Experiment, task: Task, in_service: Model | None, is_ahead: bool) -> tuple[dict[str, Model], Procedure]:
+def _contestants(
+    experiment: Experiment, task: Task, in_service: Model | None, is_ahead: bool
+) -> tuple[dict[str, Model], Procedure]:
     fitted = fit_model(task)
     known = labelled(task.all_rows)
     models = {"retrained": recalibrate(fitted.model, known, task.group)[0]}
@@ -82,13 +84,14 @@ def _judge(
     season = _season_weights(rows, day_number(request.judged_from), group)
     sets_threshold = (rows["split"] == "valid") & (rows["day"] < (before or np.inf))
     scored = rows.where(rows.table.split.isin(_judged_splits(request)) | sets_threshold)
-    table = gathered(scored.table.assign(**{name: expit(each.logits(scored)) for name, each in models.items()}), group)
+    own = scored.table.assign(**{name: expit(each.logits(scored)) for name, each in models.items()})
+    table = gathered(comparisons.with_scores(own, experiment.workspace, request.scores), group)
     result = None
     if table is not None and request.in_service:
         result = verdict.on_challengers(table, list(models), season, request)
     elif table is not None:
         result = verdict.on_first_model(table, request)
-    return cast(ContestResult, group.gather(result)[0])
+    return cast(ContestResult, group.gather(result and verdict.with_details(result, table, request))[0])
 
 
 def _has_a_season_s_level(model: Model, year: Rows, group: Group) -> bool:
@@ -148,7 +151,9 @@ def _on_follow_up(
         return result, winner
     found = f"outcomes since {level.since:%B %Y} were {level.ratio.value:.2f} times those expected"
     reason = f"{result.reason}, and its level was moved because {found}" if winner else found
-    return result.model_copy(update={"winner": result.winner or "recalibrated", "reason": reason, "level": level}), moved
+    return result.model_copy(
+        update={"winner": result.winner or "recalibrated", "reason": reason, "level": level}
+    ), moved
 
 
 def run(job: Job[ContestRequest], context: Context) -> ContestResult:
@@ -162,7 +167,7 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
         return result
     published = experiment.published(winner, job.out.name, request.seed, request.simulated)
     about = {**winner.about, **published.about, "as_of": request.as_of.isoformat()}
-    fitted_on = population.describe(known, published, request.fit.shared_dates, group)
+    fitted_on = population.describe(known, published, group)
     if group.rank == 0:
         save_model(replace(published, about=about), job.out / "model")
         population.save(fitted_on, job.out / "model")

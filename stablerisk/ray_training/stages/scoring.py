@@ -35,7 +35,9 @@ def shard_count(job: Job[Any], cohort: CohortTables, rows: int) -> int:
     return min(max(-(-rows // _ROWS_A_SHARD), job.ray.workers or 1), cohort.data.buckets)
 
 
-def _score_shard(request: ScoreRequest, workspace: UPath, out: UPath, trusted: tuple[str, ...], shards: int, shard: int) -> ScoredShard:
+def _score_shard(
+    request: ScoreRequest, workspace: UPath, out: UPath, trusted: tuple[str, ...], shards: int, shard: int
+) -> ScoredShard:
     model = load_model(workspace / request.model, trusted)
     rows = load_rows(workspace, request.cohort, shard, shards, split_only=False)
     table = rows.table.assign(probability=expit(model.logits(rows)))
@@ -47,7 +49,9 @@ def run(job: Job[ScoreRequest], each: Mapper = map) -> ScoreResult:
     request = job.request
     shards = shard_count(job, request.cohort, request.rows)
     job.progress("scoring")
-    scored = list(each(partial(_score_shard, request, job.workspace, job.out, job.trusted, shards), list(range(shards))))
+    scored = list(
+        each(partial(_score_shard, request, job.workspace, job.out, job.trusted, shards), list(range(shards)))
+    )
     prediction_table.commit(job.out, (shard.files for shard in scored))
     unknown, codes = np.sum([shard.codes for shard in scored], axis=0)
     return ScoreResult(rows=request.rows, unseen_share=unknown / max(codes, 1))

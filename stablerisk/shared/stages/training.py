@@ -197,6 +197,8 @@ class ContestResult(Result):
     thresholds: dict[str, float] = {}
     # Each challenger less the model in service.
     leads: dict[str, Lead] = {}
+    # Of a challenger that won, on the rows of its `metrics`.
+    details: TestDetails | None = None
     # How the retrained challenger was fitted.
     procedure: Procedure | None = None
     # False if too few labels were older than the judged ones, so that models were judged on other subjects alone.
@@ -232,6 +234,8 @@ class ContestRequest(Request[ContestResult]):
     simulated: bool
     # Each line of models owns its folders, so that pruning one leaves the others whole.
     line: str
+    evaluate: Evaluate = Evaluate()
+    scores: ScoreTable | None = None
     relevelling: Relevelling | None = None
 
 

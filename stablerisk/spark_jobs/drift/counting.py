@@ -23,7 +23,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Sides:
-    """The entries of a window, each marked as `after` the change, and as a `stayer`'s, who has entries on both sides."""
+    """The entries of a window, each marked as `after` the change, and as a `stayer`'s, who is seen on both sides."""
 
     subject: np.ndarray
     code: np.ndarray

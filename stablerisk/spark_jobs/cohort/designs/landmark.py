@@ -9,6 +9,7 @@ from dateutil.relativedelta import relativedelta
 from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.cohort import CohortRequest
+from stablerisk.shared.stages.monitoring import YEARS_WATCHED
 from stablerisk.shared.study.cohort import Landmark
 from stablerisk.spark_jobs.cohort import eligibility, labels, splits
 from stablerisk.spark_jobs.cohort.designs.base import Design
@@ -184,6 +185,38 @@ class ScoringDesign(LandmarkDesign):
         return rows
 
 
+class MonitoringDesign(LandmarkDesign):
+    """Rows of the last years, whose horizons leave no month out. `fit_` is what was known of them a year ago."""
+
+    has_rates = False
+
+    def _dates(self) -> list[date]:
+        assert self.request.as_of is not None
+        self.last_date = self.complete_until
+        self.first_date = self.last_date - relativedelta(years=YEARS_WATCHED)
+        if self.request.span.has_paid_dates:
+            self.fit_until = self.request.as_of - relativedelta(years=1)
+        if not self.shares_dates:
+            return []
+        # Months differ in length, and a few days between one horizon and the next do no harm.
+        longest = min(self.design.every_months or 12, max((self.design.horizon_days + 5) // 30, 1))
+        step = max(months for months in (1, 2, 3, 4, 6, 12) if months <= longest)
+        first = min(self.design.calendar(self.request.span.start, self.last_date), default=self.last_date)
+        regular = self.design.model_copy(update={"dates": (first,), "every_months": step})
+        dates = regular.calendar(first, self.last_date)
+        return [*(day for day in dates if self.first_date <= day < self.last_date), self.last_date]
+
+    def candidates(self, timelines: Timelines) -> Funnel:
+        funnel = super().candidates(timelines)
+        funnel.keep(f"dated in the last {YEARS_WATCHED} years", pl.col("day") >= day_number(self.first_date))
+        return funnel
+
+
 def for_purpose(request: CohortRequest) -> LandmarkDesign:
-    designs = {"study": LandmarkDesign, "retraining": RetrainingDesign, "scoring": ScoringDesign}
+    designs = {
+        "study": LandmarkDesign,
+        "retraining": RetrainingDesign,
+        "scoring": ScoringDesign,
+        "monitoring": MonitoringDesign,
+    }
     return designs[request.purpose](request)

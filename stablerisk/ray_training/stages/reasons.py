@@ -1,0 +1,123 @@
+"""The reasons stage: for the rows at highest risk, what in each one's record raises it most."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.special import expit
+from upath import UPath
+
+from stablerisk.ray_training.data.examples import Examples
+from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.evaluation import attribution
+from stablerisk.ray_training.model import Model
+from stablerisk.ray_training.model_folder import load_model
+from stablerisk.ray_training.stages.scoring import Mapper, shard_count
+from stablerisk.shared.codes.features import describe_feature
+from stablerisk.shared.codes.groups import GROUP
+from stablerisk.shared.codes.number_names import is_number, subject_of
+from stablerisk.shared.jobs import Job
+from stablerisk.shared.stages.training import REASONS, ReasonsRequest, ReasonsResult
+from stablerisk.shared.storage import tables
+
+_SCHEMA = pa.schema(dict.fromkeys(["subject_id", *REASONS], pa.string()))
+# In log odds.
+_LEAST_EFFECT = 0.01
+# A network's scores differ a little from one batch to another.
+_ROUNDING = 1e-4
+
+
+def _in_words(name: str) -> str:
+    """
+    >>> _in_words("I50"), _in_words("drug:ndc:123")
+    ('Heart failure (I50)', 'Drug 123')
+    """
+    description = describe_feature(name)
+    if ":" not in name:
+        return f"{description} ({name})" if description else f"Diagnosis {name}"
+    kind, _, code = name.split(":", 2)
+    return description or f"{kind.capitalize()} {code}"
+
+
+def _topic(name: str) -> str:
+    return subject_of(name).replace("hospital_days", "stays") if is_number(name) else name
+
+
+def _values(rows: Rows, names: list[str]) -> pd.DataFrame:
+    """row, name, value: the numbers that mean something to a reader as they are."""
+    plain = np.array([name for name in names if is_number(name) and "recency" not in name.split(":")], object)
+    found = [
+        pd.DataFrame({"row": each.row, "name": plain[each.column], "value": each.value})
+        for each in rows.numbers(list(plain))
+    ]
+    return pd.concat([pd.DataFrame({"row": [-1], "name": [""], "value": [0.0]}), *found])
+
+
+def _by_topic(model: Model, examples: Examples) -> pd.DataFrame:
+    """row, name, contribution. A code takes a share of its groups. A measure's windows add up under the largest."""
+    vocabulary = model.vocabulary
+    found = attribution.by_patient(model, examples)
+    found["name"] = np.array(vocabulary.input_names, object)[found.token.to_numpy(int)]
+    names = found["name"].unique()
+    codes = [name for name in names if not is_number(name) and not name.startswith(GROUP)]
+    of_groups = [(name, group) for name in codes for group in vocabulary.groups_of_predecessor(name)]
+    members = found.merge(pd.DataFrame(of_groups, columns=["name", "group"], dtype=object))[
+        ["row", "group", "name", "visits"]
+    ]
+    members["share"] = members.visits / members.groupby(["row", "group"]).visits.transform("sum")
+    found = found.rename(columns={"name": "group"}).merge(members.drop(columns="visits"), how="left")
+    found["name"] = found["name"].fillna(found.group)
+    found["contribution"] *= found.share.astype(float).fillna(1)
+    found["topic"] = found["name"].map({name: _topic(name) for name in names})
+    by_topic = found.sort_values("contribution", ascending=False).groupby(["row", "topic"], as_index=False)
+    return by_topic.agg(name=("name", "first"), contribution=("contribution", "sum"))
+
+
+def _of_age(model: Model, rows: Rows, examples: Examples) -> pd.DataFrame:
+    """Against the age that the model's input is centred on."""
+    static = examples.static * (np.array(model.vocabulary.static_names) != "age")
+    contribution = model.logits_of(examples) - model.logits_of(replace(examples, static=static))
+    words = rows.table.age.map("Age {:.0f}".format, na_action="ignore")
+    return pd.DataFrame({"row": np.arange(len(rows)), "words": words, "contribution": contribution})
+
+
+def main_reasons(model: Model, rows: Rows) -> pd.DataFrame:
+    """`subject_id` and the reasons. One is left empty where nothing more raises the risk."""
+    examples = model.vocabulary.encode(rows)
+    found = _by_topic(model, examples)
+    found["words"] = found["name"].map({name: _in_words(name) for name in found["name"].unique()})
+    values = found.merge(_values(rows, list(found["name"].unique())), how="left").value
+    found["words"] = [
+        words if np.isnan(value) else f"{words}: {value:,.{0 if abs(value) >= 1000 or value % 1 == 0 else 2}f}"
+        for words, value in zip(found.words, values, strict=True)
+    ]
+    found = pd.concat([found, _of_age(model, rows, examples)], ignore_index=True)
+    found = found[found.contribution >= _LEAST_EFFECT].sort_values("contribution", ascending=False, kind="stable")
+    placed = found.assign(place=found.groupby("row").cumcount()).pivot(index="row", columns="place", values="words")
+    reasons = placed.reindex(index=range(len(rows)), columns=range(len(REASONS))).set_axis(list(REASONS), axis=1)
+    return reasons.astype(object).assign(subject_id=rows["subject_id"])
+
+
+def _explain_shard(
+    request: ReasonsRequest, workspace: UPath, out: UPath, trusted: tuple[str, ...], shards: int, shard: int
+) -> tuple[tables.FileSizes, int]:
+    model = load_model(workspace / request.scored.model, trusted)
+    rows = load_rows(workspace, request.scored.cohort, shard, shards, split_only=False)
+    rows = rows.where(expit(model.logits(rows)) >= request.least_risk * (1 - _ROUNDING))
+    found = pa.Table.from_pandas(main_reasons(model, rows), _SCHEMA) if len(rows) else _SCHEMA.empty_table()
+    return tables.write_file(out / "reasons", "part", found), len(rows)
+
+
+def run(job: Job[ReasonsRequest], each: Mapper = map) -> ReasonsResult:
+    request = job.request
+    shards = shard_count(job, request.scored.cohort, request.scored.rows)
+    job.progress("attributing")
+    explain = partial(_explain_shard, request, job.workspace, job.out, job.trusted, shards)
+    written = list(each(explain, list(range(shards))))
+    tables.commit_files(
+        job.out / "reasons", _SCHEMA, {name: size for files, _ in written for name, size in files.items()}
+    )
+    return ReasonsResult(rows=sum(rows for _, rows in written))

@@ -1,0 +1,196 @@
+"""What changed, since when, and what to do. The words go on a page, so they give no small count."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from math import hypot, log
+from statistics import fmean
+from typing import Literal
+
+from stablerisk.serving.volume import VolumeMonth, VolumeTrend
+from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
+from stablerisk.shared.stages.drift import Change
+from stablerisk.shared.stages.evaluation import Estimate
+from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, Level, MonitorResult, Scores
+
+# Each check is made every month for years, and a group's for several groups.
+_AUROC_Z = 3.3
+_GROUP_Z = 4.0
+_AUROC_FALL = 0.05
+_USELESS_AUROC = 0.6
+_MATERIAL = 1.25
+# The usual reading of the population stability index.
+_SCORES_MOVED = 0.25
+_MORE_UNKNOWN = 0.03
+_CHANGE_IS_NEWS_FOR = timedelta(days=183)
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: Literal["volume", "outcome", "accuracy", "codes", "scores", "group"]
+    since: date
+    what: str
+    action: str
+
+
+def _error(estimate: Estimate) -> float:
+    return ((estimate.high or 0) - (estimate.low or 0)) / 3.92
+
+
+def _interval(estimate: Estimate) -> str:
+    return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
+
+
+def lacks_claims(trends: list[VolumeTrend]) -> bool:
+    runs = [trend.unusual_run for trend in trends if trend.by != "enrolment"]
+    return any(run and (run[-1].ratio or 0) < 1 for run in runs)
+
+
+def _size(month: VolumeMonth) -> str:
+    size = "almost none" if is_small(month.count) else f"{month.ratio:.0%} of the usual number"
+    return f"{size} in {month.month:%B %Y}"
+
+
+def _volume_in_words(trend: VolumeTrend) -> str:
+    names = {"file": f"Claims in the {trend.name} files", "setting": f"Claims for {trend.name} care"}
+    said = f"{names.get(trend.by, 'Enrolled members')} were {_size(trend.unusual_run[-1])}"
+    last = trend.months[-1]
+    if trend.by == "enrolment" or last.is_judged or last.ratio is None:
+        return f"{said}."
+    return f"{said}, and so far {_size(last)}."
+
+
+def _volume(trends: list[VolumeTrend]) -> Iterator[Alert]:
+    """One alert for the falls and one for the rises. A setting that is the whole of a file is not named twice."""
+    distinct = [
+        each for place, each in enumerate(trends) if all(each.months != other.months for other in trends[:place])
+    ]
+    for has_fallen in (True, False):
+        moved = [
+            each for each in distinct if each.unusual_run and ((each.unusual_run[-1].ratio or 0) < 1) == has_fallen
+        ]
+        action = (
+            "Ask the data's supplier whether files are missing or late. Until they arrive, the model takes missing "
+            "claims for good health, so do not rely on its scores."
+            if has_fallen
+            else "Look for files that were loaded twice, for new members or a new feed. If the rise is real, retrain."
+        )
+        if moved:
+            since = min(each.unusual_run[0].month for each in moved)
+            yield Alert("volume", since, " ".join(map(_volume_in_words, moved)), action)
+
+
+def level_in_words(level: Level) -> str:
+    months = (
+        f"From {level.since:%B %Y} to {level.until:%B %Y}" if level.since < level.until else f"In {level.since:%B %Y}"
+    )
+    if level.people < FEWEST_PEOPLE:
+        return f"{months} fewer than {FEWEST_PEOPLE} people had the outcome"
+    return f"{months} there were {_interval(level.ratio)} times as many outcomes as the model expects"
+
+
+def _outcome(level: Level | None, claims_are_missing: bool) -> Iterator[Alert]:
+    if level is None or not level.is_off:
+        return
+    has_fallen = level.ratio.value < 1
+    what = f"{level_in_words(level)}, so its risks {'look too high' if has_fallen else 'are too low'}."
+    if has_fallen and (claims_are_missing or not level.needs_repair):
+        action = "Check the data first: missing claims would explain it, so `retrain` will not lower the risks for it."
+    elif level.needs_repair:
+        action = "`retrain` resets the level of the risks. Ask whether care, or the coding of the outcome, has changed."
+    else:
+        action = "Look at these cases. They are too few for `retrain` to reset the level of the risks."
+    yield Alert("outcome", level.since, what, action)
+
+
+def _accuracy(dates: list[Accuracy]) -> Iterator[Alert]:
+    judged = [(each.date, each.auroc) for each in dates if each.auroc]
+    if not judged:
+        return
+    day, latest = judged[-1]
+    # Dates share subjects, so the mean of the earlier ones is taken to be only as exact as two of them.
+    earlier = [auroc for _, auroc in judged[:-1]] or [latest]
+    usual = fmean(each.value for each in earlier)
+    error = hypot(_error(latest), fmean(map(_error, earlier)) / min(len(earlier), 2) ** 0.5)
+    what = f"For the predictions of {day:%B %Y}, the latest whose outcomes are known, the AUROC was {_interval(latest)}"
+    if (latest.high or 1) < _USELESS_AUROC:
+        action = "Stop choosing patients by these scores. Mend any fault in the data, and run `retrain`."
+        yield Alert(
+            "accuracy", day, f"{what}: the model ranks patients little better than chance, which is 0.50.", action
+        )
+    elif usual - latest.value > max(_AUROC_FALL, _AUROC_Z * error):
+        action = "Run `retrain`. If no challenger wins, look for a change in the data at that time."
+        yield Alert("accuracy", day, f"{what}, down from {usual:.2f}: the model ranks patients less well.", action)
+
+
+def _first_of_run(dates: list[Scores], is_unusual: list[bool]) -> date:
+    usual = [place for place, each in enumerate(is_unusual) if not each]
+    return dates[max(usual, default=-1) + 1].date
+
+
+def _a_year_before(scores: Scores, dates: list[Scores]) -> Scores:
+    return min(dates, key=lambda each: abs((scores.date - each.date).days - 365))
+
+
+def _has_moved(now: Scores, before: Scores) -> bool:
+    """Where many people have like scores, a slight move gives a large index, so the risks must have moved as well."""
+    ratios = (now.mean / before.mean, now.percentiles[-1] / before.percentiles[-1])
+    return (now.shift or 0) > _SCORES_MOVED and not all(1 / _MATERIAL < ratio < _MATERIAL for ratio in ratios)
+
+
+def _inputs(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
+    if not dates:
+        return
+    latest = dates[-1]
+    usual = fmean([each.unknown_share for each in dates if each.date <= fitted_on] or [dates[0].unknown_share])
+    too_many = [each.unknown_share > max(1.5 * usual, usual + _MORE_UNKNOWN) for each in dates]
+    if too_many[-1]:
+        what = f"The model does not know {latest.unknown_share:.0%} of recent codes, up from {usual:.0%}."
+        action = "Run `drift` to see which codes are new, and `retrain`, which can learn a crosswalk for them."
+        yield Alert("codes", _first_of_run(dates, too_many), what, action)
+    moved = [_has_moved(each, _a_year_before(each, dates)) for each in dates]
+    if moved[-1]:
+        before = _a_year_before(latest, dates)
+        what = (
+            f"The spread of scores has changed since {before.date:%B %Y} (stability index {latest.shift:.2f}). "
+            f"The mean risk went from {before.mean:.1%} to {latest.mean:.1%}."
+        )
+        action = "Check whether the members or the files have changed. Review any fixed cut-off on the risk."
+        yield Alert("scores", _first_of_run(dates, moved), what, action)
+
+
+def _changes(changes: list[Change], last_day: date) -> Iterator[Alert]:
+    for change in changes:
+        if change.date > last_day - _CHANGE_IS_NEWS_FOR:
+            kinds = f" ({' and '.join(change.kinds)})" if change.kinds else ""
+            codes = "; ".join(f"{code.feature} {code.change}" for code in change.codes[:3])
+            what = f"The mix of codes changed abruptly{kinds}{': ' if codes else ''}{codes}."
+            action = (
+                "Run `drift` and have a coder read its list. `retrain` can learn a crosswalk for a change of coding."
+            )
+            yield Alert("codes", change.date, what, action)
+
+
+def _groups(groups: list[GroupHealth]) -> Iterator[Alert]:
+    for each in groups:
+        change = each.change
+        if change and change.high and each.changed_since:
+            error = log(change.high / change.value) / 1.96
+            if log(change.value) > max(log(_MATERIAL), _GROUP_Z * error):
+                what = f"For {each.by} {each.group}, outcomes rose to {_interval(change)} times the others' trend."
+                action = "Recalibration moves all groups alike. Review this group's care and coding."
+                yield Alert("group", each.changed_since, what, action)
+
+
+def alerts(
+    health: MonitorResult, trends: list[VolumeTrend], changes: list[Change], fitted_on: date, complete_until: date
+) -> list[Alert]:
+    """Faults of the data first, since they would explain the rest."""
+    return [
+        *_volume(trends),
+        *_outcome(health.level, lacks_claims(trends)),
+        *_accuracy(health.accuracy),
+        *_inputs(health.scores, fitted_on),
+        *_changes(changes, complete_until),
+        *_groups(health.groups),
+    ]

@@ -1,0 +1,183 @@
+"""Monitoring, repairs from follow-up that has not matured, approval and work lists."""
+
+import json
+import shutil
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from scipy.special import logit
+from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
+
+import stablerisk
+from benchmarks import alerts as benchmark
+from stablerisk import InputError
+from stablerisk.cli import terminal
+from stablerisk.cli.commands import app
+from stablerisk.ray_training.monitoring.figures import binned_auroc
+from stablerisk.ray_training.monitoring.level import Series, present_level
+from stablerisk.serving import alerts, volume
+from stablerisk.shared.days import first_of_month
+from stablerisk.shared.stages.evaluation import Estimate
+from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, MonitorResult, Scores, Volume, VolumeResult
+from tests.studies import make_study, read
+
+BEFORE = "2016-03-01"
+AFTER = "2016-08-01"
+DESIGN = {"kind": "landmark", "every_months": 6, "horizon_days": 180}
+
+
+def study_of(folder="claims", **changes):
+    return make_study(folder, {"cohort.design": DESIGN, "features.derived": []} | changes)
+
+
+@pytest.fixture(scope="module")
+def first(engines, tmp_path_factory):
+    """With seasons and late claims, the hazard doubles in April 2016. Returns each subject's relative hazard too."""
+    root = tmp_path_factory.mktemp("monitored")
+    relative = benchmark.write_claims(root / "claims", 8000, rise=2, lag_days=30, seed=0, base_hazard=6)
+    return root, relative, stablerisk.retrain(study_of(root / "claims"), BEFORE, root / "workspace")
+
+
+@pytest.fixture
+def served(first, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(first[0], tmp_path / "moved"))
+    return study_of()
+
+
+def kinds(health):
+    return [alert["kind"] for alert in health["alerts"]]
+
+
+def test_seasons_and_late_claims_raise_no_alert(first):
+    health = first[2]["monitor"]
+    assert not health["alerts"] and health["level"]["ratio"]["value"] == pytest.approx(1, abs=0.1)
+    # A claim of January is paid by March 1st with this chance.
+    paid = np.mean(1 - np.exp(-np.arange(31, 62) / 30))
+    assert health["volume"][1]["months"][-2]["completion"] == pytest.approx(paid, abs=0.04)
+    assert health["volume"][1]["months"][-2]["ratio"] == pytest.approx(1, abs=0.1)
+
+
+def test_a_rise_is_alerted_and_repaired_before_any_of_its_labels_mature(first, served):
+    Path("study.yaml").write_text(yaml.safe_dump(served.dump()))
+    done = CliRunner().invoke(app, ["monitor", "study.yaml", "--as-of", AFTER, "--json"])
+    found = json.loads(done.stdout)
+    assert (done.exit_code, kinds(found)) == (3, ["outcome"])
+    assert found["alerts"][0]["since"] == "2016-04-01" and "are too low" in Path(found["report"]).read_text()
+    claims = pd.read_parquet("claims/outpatient.parquet").query("DX1 == '4280' and PDDATE <= @AFTER")
+    onsets = claims.groupby("ENROLID").SVCDATE.min().dt.to_period("M").value_counts()
+    assert {each["month"]: each["observed"] for each in found["outcomes"]}["2016-05-01"] == onsets["2016-05"]
+
+    assert CliRunner().invoke(app, ["retrain", "study.yaml", "--as-of", AFTER, "--fail-on-alert"]).exit_code == 3
+    assert CliRunner().invoke(app, ["monitor", "study.yaml", "--as-of", AFTER]).exit_code == 0
+    history = stablerisk.history(served)
+    assert history["history"][-1]["figures"]["alerts"] == ["outcome"]
+    assert "observed/expected" in terminal.describe("history", history)
+    assert "2016-04" in Path(history["model"], "card.html").read_text()
+    # The labels that mature next are mostly from before the rise, and must not undo the repair.
+    stablerisk.retrain(served, "2016-11-01")
+    risks = read(stablerisk.score(served, "2016-11-01")["predictions"])
+    truth = -np.expm1(-first[1][risks.subject_id] * 0.012 / 365 * 180 * 2)
+    assert risks.probability.mean() == pytest.approx(truth.mean(), rel=0.15)
+
+
+def test_nothing_paid_after_the_date_is_seen(first, served):
+    claims = pd.read_parquet("claims/outpatient.parquet")
+    claims.assign(DX1=claims.DX1.mask(claims.PDDATE > BEFORE, "4280")).to_parquet("claims/outpatient.parquet")
+    found = stablerisk.monitor(served, BEFORE)
+    for key in ("level", "outcomes", "accuracy", "scores", "groups", "volume"):
+        assert found[key] == first[2]["monitor"][key]
+
+
+def test_missing_claims_are_alerted_and_lower_no_risk(served):
+    claims = pd.read_parquet("claims/outpatient.parquet")
+    claims[(claims.SVCDATE < "2016-02-01") | (claims.ENROLID % 8 == 0)].to_parquet("claims/outpatient.parquet")
+    run = stablerisk.retrain(served, AFTER)
+    assert kinds(run["monitor"])[:2] == ["volume", "outcome"] and run["action"] == "kept"
+    assert run["monitor"]["alerts"][0]["since"] == "2016-02-01"
+
+
+def test_a_winner_can_wait_for_approval(served):
+    study = study_of(**{"retrain.approval": True})
+    run = stablerisk.retrain(study, AFTER)
+    assert run["action"] == "proposed" and run["candidate"] != run["model"] == stablerisk.history(study)["model"]
+    assert stablerisk.prune(study, keep=0)["pruned"] == []
+    assert stablerisk.approve(study)["model"] == run["candidate"]
+    with pytest.raises(InputError, match="No model is waiting"):
+        stablerisk.approve(study)
+    assert stablerisk.rollback(study)["model"] == run["model"]
+
+
+def test_a_work_list_of_a_blend(engines, tmp_path):
+    benchmark.write_claims(tmp_path / "claims", 2500, rise=1, lag_days=0, seed=0, base_hazard=6)
+    for path in (tmp_path / "claims").iterdir():
+        table = pd.read_parquet(path)
+        table.assign(ENROLID="=" + table.ENROLID.astype(str)).to_parquet(path)
+    changes = {"cohort.design": DESIGN, "train": {"method": "none"}}
+    found = stablerisk.score(make_study(tmp_path / "claims", changes), BEFORE, tmp_path, 0.02, tmp_path / "list.csv")
+    listed = pd.read_csv(found["work_list"])
+    assert list(listed) == ["subject_id", "probability", "rank", "reason_1", "reason_2", "reason_3"]
+    assert listed["rank"].to_list() == list(range(1, int(np.ceil(0.02 * found["rows"])) + 1))
+    np.testing.assert_allclose(listed.probability, read(found["predictions"]).probability.nlargest(len(listed)))
+    assert listed.subject_id.str.startswith("'=").all()
+    assert listed.reason_1.str.contains("Type 2 diabetes mellitus").mean() > 0.9
+
+
+@pytest.mark.parametrize(("top", "out"), [(2, "list.csv"), (0, "list.csv"), (0.02, None), (0.02, "study.yaml")])
+def test_a_work_list_needs_a_share_and_a_csv_file(tmp_path, top, out):
+    with pytest.raises(InputError, match="--top|--out"):
+        stablerisk.score(study_of(), BEFORE, tmp_path, top, out)
+
+
+@pytest.mark.parametrize(("rise", "known_step"), [(1, None), (1.5, None), (0.6, None), (1, 26)])
+def test_the_level_is_apart_from_the_season_and_from_an_earlier_step(rise, known_step):
+    months = np.arange(39)
+    mean = np.where(months % 12 < 6, 1200, 800) * np.where(months < 26, 0.7, 1) * np.where(months < 36, 1, rise)
+    counts = np.random.default_rng(0).poisson(mean)
+    found = present_level(Series(months, counts, np.full(39, 1000.0), np.zeros(39)), known_step)
+    assert np.exp(found.log_ratio) == pytest.approx(rise, rel=0.06)
+    assert (found.is_off, found.since) == ((True, 36) if rise != 1 else (False, 27))
+
+
+def test_the_binned_auroc_is_scikit_learn_s():
+    rng = np.random.default_rng(0)
+    risk = rng.beta(1, 12, 5000)
+    label = rng.random(5000) < risk
+    bins = np.round(logit(risk) / 0.02).astype(int) + 1000
+    found = binned_auroc(np.bincount(bins, label), np.bincount(bins, ~label), (label.sum(), (~label).sum()))
+    assert found.value == pytest.approx(roc_auc_score(label, risk), abs=1e-3)
+
+
+def test_the_other_alerts_say_since_when():
+    def estimate(value, reach):
+        return Estimate(value=value, low=value - reach, high=value + reach)
+
+    days = [date(2015, 1, 1), date(2015, 7, 1), date(2016, 1, 1), date(2016, 7, 1)]
+    counts = {"cases": 99, "others": 999, "observed": 0.1, "predicted": 0.1}
+    group = {"by": "sex", "group": "F", "scores": None, "accuracy": None, "people_with_outcome": 99, "ratio": None}
+    calendar = [first_of_month(540 + month) for month in range(24)]
+    # One late month of a file without paid dates.
+    late = Volume(by="file", name="drugs", claims=[900] * 23 + [100], known_a_year_ago=[900] * 12 + [0] * 12)
+    trends = volume.trends(VolumeResult(months=calendar, members=[0] * 24, series=[late]), date(2016, 11, 30))
+
+    def alerted(moved):
+        scores = [
+            Scores(
+                date=day, people=999, mean=0.1 + x, percentiles=[0, 0.1, 0.2], shift=4 * x, visits=1, unknown_share=x
+            )
+            for day, x in zip(days, [0, 0, moved, moved], strict=True)
+        ]
+        aurocs = zip(days, [0.75, 0.75, 0.75, 0.75 - moved], strict=True)
+        health = MonitorResult(
+            scores=scores,
+            accuracy=[Accuracy(date=day, auroc=estimate(auroc, 0.03), **counts) for day, auroc in aurocs],
+            groups=[GroupHealth(change=estimate(1 + 6 * moved, 0.2), changed_since=days[1], **group)],
+        )
+        return {alert.kind: alert.since for alert in alerts.alerts(health, trends, [], days[1], days[-1])}
+
+    assert alerted(0.01) == {}
+    assert alerted(0.1) == {"accuracy": days[3], "codes": days[2], "scores": days[2], "group": days[1]}
