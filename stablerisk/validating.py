@@ -15,7 +15,13 @@ from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting import pages
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.evaluation import Metrics
-from stablerisk.shared.stages.validation import Population, RecalibrateRequest, ValidateRequest, ValidateResult
+from stablerisk.shared.stages.validation import (
+    UNKNOWN_CODES,
+    Population,
+    RecalibrateRequest,
+    ValidateRequest,
+    ValidateResult,
+)
 from stablerisk.shared.storage import model_files
 from stablerisk.shared.storage.files import locate, read_bytes, write_bytes, write_json
 from stablerisk.shared.storage.model_files import DESCRIPTION, POPULATION, VOCABULARY, Description
@@ -28,6 +34,8 @@ _MANIFEST = "manifest.json"
 _CARD = "card.html"
 # They need a threshold, which a model's folder does not have.
 _AT_A_THRESHOLD = ("accuracy", "precision", "recall")
+# In standard deviations.
+_MANY_MORE_UNKNOWN = 0.25
 _NO_POPULATION = (
     "The model's folder does not describe the people that it was fitted on, as those of stablerisk 0.2.0 do not. "
     "So the populations cannot be compared."
@@ -131,6 +139,19 @@ def _document(pipeline: Pipeline, folder: _Folder, validated: Output[ValidateRes
     write_json(model / _MANIFEST, manifest)
 
 
+def _findings(result: ValidateResult) -> list[str]:
+    found = []
+    for each in result.differences.overall if result.differences else []:
+        if each.name == UNKNOWN_CODES and each.standardised >= _MANY_MORE_UNKNOWN:
+            found.append(
+                f"{each.here:.0%} of the codes here are unknown to the model, against {each.fitted_on:.0%} where it "
+                "was fitted. Recalibration cannot make up for them."
+            )
+    if result.recalibration and (result.recalibration.lead.log_loss.high or 0) >= 0:
+        found.append("The recalibrated model is not clearly better than the model as it came.")
+    return found
+
+
 def _figures(metrics: Metrics) -> shown.FlatMetrics:
     return {name: value for name, value in metrics.as_json().items() if not name.startswith(_AT_A_THRESHOLD)}
 
@@ -174,7 +195,7 @@ def validate(asked: Pipeline, model: str | Path, recalibrate: bool) -> shown.Val
     request = (RecalibrateRequest if recalibrate else ValidateRequest)(
         cohort=pipeline.cohort_tables(cohort),
         model=pipeline.relative(folder.copy_into(pipeline)),
-        evaluate=study.evaluate.model_copy(update={"contribution": "total", "scores": ()}),
+        evaluate=scores.evaluation(pipeline),
         scores=scores.table_of(pipeline, cohort),
         design=study.cohort.design.kind,
         shared_dates=fitting.has_shared_dates(study),
@@ -184,6 +205,7 @@ def validate(asked: Pipeline, model: str | Path, recalibrate: bool) -> shown.Val
     )
     validated = pipeline.stage(request)
     warnings += validated.result.warnings
+    warnings += _findings(validated.result)
     warnings += results.score_warnings(scores.of_cohort(pipeline, cohort), [validated.result.details])
     if folder.description.about.get("simulated") and not request.simulated:
         warnings.append("The model was fitted on simulated data.")

@@ -5,6 +5,7 @@ from upath import UPath
 from stablerisk.pipeline.stages import Output, Pipeline, content_digest
 from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.stages.scores import ScoresRequest, ScoresResult, ScoreTable
+from stablerisk.shared.study.model import Evaluate
 from stablerisk.shared.study.scores import OwnScore
 
 
@@ -22,8 +23,15 @@ def of_cohort(pipeline: Pipeline, cohort: Output[CohortResult]) -> Output[Scores
     return pipeline.stage(request)
 
 
+def evaluation(pipeline: Pipeline) -> Evaluate:
+    """For a request: without the scores, which their table stands for, and what only `explain` reads."""
+    return pipeline.study.evaluate.model_copy(update={"contribution": "total", "scores": ()})
+
+
 def table_of(pipeline: Pipeline, cohort: Output[CohortResult]) -> ScoreTable | None:
     scored = of_cohort(pipeline, cohort)
     if scored is None:
         return None
-    return ScoreTable(folder=pipeline.relative(scored.folder), scores=pipeline.study.evaluate.scores)
+    return ScoreTable(
+        folder=pipeline.relative(scored.folder), buckets=pipeline.data.buckets, scores=pipeline.study.evaluate.scores
+    )

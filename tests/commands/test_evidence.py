@@ -17,7 +17,12 @@ import stablerisk
 from stablerisk import InputError
 from stablerisk.cli import terminal
 from stablerisk.cli.commands import app
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.stages import validation
+from stablerisk.ray_training.stages.local import WITHOUT_RAY
+from stablerisk.shared.stages.validation import RecalibrateRequest
 from tests.commands.clinic import clinic_study, write_clinic
+from tests.ray_training.rows import on_two_workers
 from tests.studies import read
 
 DAY = "2013-06-01"
@@ -183,3 +188,27 @@ def test_a_dataset_is_what_the_learners_see(root, model):
         with_diabetes = sum("E11" in tokens for _, tokens in data.sequences[row])
         assert with_diabetes == own.date[own.code == "25000"].nunique()
         assert data.features[row, data.feature_names.index("E11, ever")] == pytest.approx(np.log1p(with_diabetes))
+
+
+def test_a_promoted_model_s_card_has_the_evidence_of_its_contest(root):
+    study = study_of(root / "first", cohort__design=on("2013-01-01", DAY), evaluate__scores="elixhauser")
+    found = stablerisk.retrain(study, "2014-12-31", root / "a")
+    compared = found["contest"]["comparisons"]["elixhauser"]
+    assert compared["model"]["auroc"] == found["contest"]["metrics"]["retrained"]["auroc"]
+    assert "Elixhauser with age" in (Path(found["model"]) / "card.html").read_text()
+    assert (Path(found["model"]) / "population.json").exists()
+
+
+def test_two_workers_validate_as_one_does(root, model, monkeypatch):
+    study = study_of(root / "second", evaluate__scores="charlson")
+    alone = stablerisk.validate(study, model, root / "b", recalibrate=True)
+
+    def on_two(job):
+        return on_two_workers(lambda group: validation.run(job, Context(group=group)))[0]
+
+    monkeypatch.setitem(WITHOUT_RAY, RecalibrateRequest, on_two)
+    shutil.rmtree(Path(alone["model"]).parent)
+    shared = stablerisk.validate(study, model, root / "b", recalibrate=True)
+    assert "recalibrate" in shared["ran"] and shared["populations"] == alone["populations"]
+    assert shared["comparisons"]["charlson"]["lead"] == pytest.approx(alone["comparisons"]["charlson"]["lead"])
+    assert shared["recalibration"]["after"] == pytest.approx(alone["recalibration"]["after"], abs=1e-6)

@@ -25,11 +25,11 @@ AGE_AND_SEX = "age and sex"
 _AGE_KNOTS = (18, 30, 45, 65, 80)
 
 
-def with_scores(table: pd.DataFrame, workspace: UPath, stored: ScoreTable | None, buckets: int) -> pd.DataFrame:
+def with_scores(table: pd.DataFrame, workspace: UPath, stored: ScoreTable | None) -> pd.DataFrame:
     """One worker's rows with their scores, read from those rows' buckets alone."""
     if stored is None:
         return table
-    numbers = set(bucket_of(pl.Series(table.subject_id.unique(), dtype=pl.String), buckets).tolist()) or {0}
+    numbers = set(bucket_of(pl.Series(table.subject_id.unique(), dtype=pl.String), stored.buckets).tolist()) or {0}
     files = tables.data_files(workspace / stored.folder / "scores")
     found = pa.concat_tables(tables.read_file(path) for path in files if bucket_in_name(path.name) in numbers)
     columns = {

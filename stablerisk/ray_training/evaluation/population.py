@@ -16,7 +16,7 @@ from stablerisk.ray_training.fitting.task import attribute
 from stablerisk.ray_training.model import Model
 from stablerisk.shared.codes.features import describe_feature, feature_matrix
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
-from stablerisk.shared.stages.validation import Difference, Differences, Population, Spread
+from stablerisk.shared.stages.validation import UNKNOWN_CODES, Difference, Differences, Population, Spread
 from stablerisk.shared.storage import model_files
 from stablerisk.shared.storage.files import read_bytes, write_json
 
@@ -30,13 +30,14 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _dates(rows: Rows, shared_dates: bool, group: Group) -> tuple[date, date]:
-    first, last = (date(1970, 1, 1) + timedelta(int(day)) for day in group.distinct(rows["day"])[[0, -1]])
-    return (first, last) if shared_dates else (first.replace(day=1), last + relativedelta(day=31))
-
-
 def _people(rows: Rows, keep: np.ndarray, group: Group) -> float:
     return float(group.sum(rows.table.subject_id[keep].nunique()))
+
+
+def _end_date(rows: Rows, place: int, day_if_rare: int, group: Group) -> date:
+    day = int(group.distinct(rows["day"])[place])
+    is_rare = is_small(_people(rows, rows["day"] == day, group))
+    return date(1970, 1, 1) + timedelta(day) + relativedelta(day=day_if_rare if is_rare else None)
 
 
 def _numbers(rows: Rows, group: Group) -> dict[str, Spread]:
@@ -70,7 +71,7 @@ def _shares(rows: Rows, model: Model, group: Group) -> dict[str, float]:
         found["With the outcome"] = group.sum(weight @ label) / group.sum(weight.sum())
     found |= _group_shares(rows, "sex", group) | _group_shares(rows, "age_band", group)
     unknown, codes = group.sum(model.vocabulary.unknown_codes(rows))
-    found["Codes unknown to the model"] = round(unknown / max(codes, 1), 3)
+    found[UNKNOWN_CODES] = round(unknown / max(codes, 1), 3)
     return {name: _rounded(share) for name, share in found.items()}
 
 
@@ -91,14 +92,13 @@ def _code_shares(rows: Rows, group: Group) -> tuple[dict[str, float], float]:
     return {names[column]: _rounded(shares[column]) for column in listed}, float(f"{least:.2g}")
 
 
-def describe(rows: Rows, model: Model, shared_dates: bool, group: Group) -> Population:
+def describe(rows: Rows, model: Model, group: Group) -> Population:
     """Of the rows that have a `label`, whose `fit_weight` makes up for the others."""
     rows = rows.where(~np.isnan(rows["label"]))
-    first, last = _dates(rows, shared_dates, group)
     codes, least = _code_shares(rows, group)
     return Population(
-        first_date=first,
-        last_date=last,
+        first_date=_end_date(rows, 0, 1, group),
+        last_date=_end_date(rows, -1, 31, group),
         numbers=_numbers(rows, group),
         shares=_shares(rows, model, group),
         codes=codes,

@@ -79,8 +79,8 @@ def run(job: Job[TrainRequest], context: Context) -> TrainResult | None:
     procedure = experiment.procedure(fitted)
     statistics = description.split_statistics(rows, fitted.model, group)
     code_shift = description.code_shift(task.shift, fitted.train, rows) if fit.has_shift else None
-    fitted_on = population.describe(fitting_rows(rows, fit.train.only), fitted.model, fit.shared_dates, group)
-    table = gathered(comparisons.with_scores(own, job.workspace, request.scores, fit.cohort.data.buckets), group)
+    fitted_on = population.describe(fitting_rows(rows, fit.train.only), fitted.model, group)
+    table = gathered(comparisons.with_scores(own, job.workspace, request.scores), group)
     if table is None:
         return None
 

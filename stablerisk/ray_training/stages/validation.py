@@ -143,13 +143,13 @@ def run(job: Job[ValidateRequest], context: Context) -> ValidateResult | None:
     own = predictions(model, rows).assign(split="test_post")
     written = group.gather(prediction_table.write_part(job.out, own, str(model.about.get("version", ""))))
     labelled = rows.where(rows["weight"] > 0)
-    here = population.describe(labelled.assign(fit_weight=labelled["weight"]), model, request.shared_dates, group)
+    here = population.describe(labelled.assign(fit_weight=labelled["weight"]), model, group)
     line = None
     if isinstance(request, RecalibrateRequest):
         logits = model.logits(rows)
         line = _new_line(own, logits, group)
         own["recalibrated"] = expit(line[0] + line[1] * logits)
-    table = gathered(comparisons.with_scores(own, job.workspace, request.scores, request.cohort.data.buckets), group)
+    table = gathered(comparisons.with_scores(own, job.workspace, request.scores), group)
     if table is None:
         return None
 

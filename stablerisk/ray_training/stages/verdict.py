@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from stablerisk.ray_training.evaluation import performance
+from stablerisk.ray_training.evaluation import breakdowns, comparisons, performance
 from stablerisk.ray_training.evaluation.performance import TEST_SPLITS, Judge
+from stablerisk.ray_training.fitting.task import known_labels
 from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.stages.evaluation import Estimate, Lead, Metrics
 from stablerisk.shared.stages.training import ContestRequest, ContestResult
@@ -79,3 +80,15 @@ def on_challengers(table: pd.DataFrame, names: list[str], season: np.ndarray, re
         thresholds={name: judge.threshold for name, judge in judges.items()},
         leads=leads,
     )
+
+
+def with_details(result: ContestResult, table: pd.DataFrame, request: ContestRequest) -> ContestResult:
+    """With the winner's capacity, comparisons and groups."""
+    if result.winner is None:
+        return result
+    label = known_labels(table).where(table.split == "valid")
+    table = comparisons.with_fitted_scores(table, label, table.fit_weight, request.scores)
+    splits = TEST_SPLITS if _ALL_DATES in result.warnings else ("test_post",)
+    judged = performance.judgeable(table[table.split.isin(splits)]).rename(columns={result.winner: "probability"})
+    judge = Judge(replicates=request.evaluate.bootstrap, seed=request.seed, within_dates=request.fit.shared_dates)
+    return result.model_copy(update={"details": breakdowns.details(judged, request.evaluate, judge, {})})

@@ -28,4 +28,5 @@ class ScoresRequest(Request[ScoresResult]):
 
 class ScoreTable(Input):
     folder: str
+    buckets: int
     scores: tuple[Score, ...]

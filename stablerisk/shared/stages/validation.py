@@ -8,6 +8,8 @@ from stablerisk.shared.stages.evaluation import GroupMetrics, Lead, Metrics, Tes
 from stablerisk.shared.stages.scores import ScoreTable
 from stablerisk.shared.study.model import Evaluate
 
+UNKNOWN_CODES = "Codes unknown to the model"
+
 
 class Spread(Result):
     mean: float
@@ -17,7 +19,7 @@ class Spread(Result):
 class Population(Result):
     """Labelled rows in aggregate. It is kept in a model's folder, so what rests on a few people is left out."""
 
-    # Where each row has a date of its own, these are the start of the first month and the end of the last.
+    # A date that only a few people have is moved to the start, or the end, of its month.
     first_date: datetime.date
     last_date: datetime.date
     # Age, and the visits of the year up to a row's date.
