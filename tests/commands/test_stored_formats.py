@@ -54,6 +54,18 @@ def test_the_model_in_service_keeps_its_history_and_its_risks(stored):
     assert by_subject(predicted, "probability") == expected
 
 
+def test_a_line_keeps_its_kinds_when_the_source_gains_another(stored):
+    expected = by_subject(pd.read_csv("risks.csv"), "probability")
+    people = pd.read_csv("claims/enrolment.csv.gz").ENROLID.unique()
+    fills = pd.DataFrame({"ENROLID": people, "SVCDATE": "2014-03-03", "NDCNUM": "00002322730"})
+    fills.to_csv("claims/drug.csv", index=False)
+    scored = stablerisk.score("study.yaml", SCORED_ON)
+    assert "drug" in set(read(scored["events"]).kind)
+    assert by_subject(read(scored["predictions"]), "probability") == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(InputError, match=r"features\.kinds"):
+        stablerisk.score(stablerisk.load_study("study.yaml", {"features.kinds": ["diagnosis", "drug"]}), SCORED_ON)
+
+
 def test_retraining_goes_on_and_no_subject_changes_split(stored):
     assert stablerisk.retrain("study.yaml", "2014-05-01")["action"] == "up_to_date"
     found = stablerisk.retrain("study.yaml", "2014-08-01")

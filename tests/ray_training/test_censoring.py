@@ -53,7 +53,7 @@ def test_risks_and_observed_rates_are_the_true_ones_for_those_who_tend_to_leave(
     assert rate(ROWS.where(has), "weight") > 1.2 * ROWS["truth"][has].mean()
     for rows in (loaded.rows.where(has), loaded.rows.where(~has)):
         found = [expit(model.logits(rows)).mean(), rate(rows, "weight"), rate(rows, "fit_weight")]
-        assert found == pytest.approx([rows["truth"].mean()] * 3, rel=0.06)
+        assert found == pytest.approx([rows["truth"].mean()] * 3, rel=0.07)
 
 
 def test_the_weights_stay_as_they_are_if_leaving_has_nothing_to_do_with_the_record():

@@ -55,7 +55,8 @@ def test_a_vocabulary_holds_nothing_that_rests_on_ten_people_or_fewer():
     rows = rows_with(holders)
     vocabulary = learn_vocabulary([rows, rows], FEATURES, None, Group())
     labs = ["some=over 14", "some=up to 14", "tied=any"]
-    assert vocabulary.tokens[1:] == ["E11", "I50", *(f"lab:loinc:{lab}" for lab in labs)]
+    groups = ["group:ccsr:CIR019", "group:chapter:E00-E89", "group:chapter:I00-I99"]
+    assert vocabulary.tokens[1:] == ["E11", "I50", *groups, *(f"lab:loinc:{lab}" for lab in labs)]
     assert not any(word in json.dumps(vocabulary.as_json()) for word in ("Q99", "E110", "E119", "few", "rare", "94"))
     assert not vocabulary.encode(rows).static[:, vocabulary.static_names.index("age unknown")].any()
 

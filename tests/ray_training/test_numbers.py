@@ -2,18 +2,21 @@
 
 import random
 from collections import defaultdict
+from dataclasses import replace
 from datetime import date
 from statistics import mean
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import stablerisk
 from stablerisk import InputError
 from stablerisk.api import open_pipeline
 from stablerisk.ray_training.data import numbers
 from stablerisk.ray_training.data.frames import rows_from_frames
+from stablerisk.ray_training.data.histories import sum_visits
 from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.ray_training.evaluation import attribution
@@ -219,6 +222,33 @@ def test_groups_do_not_count_as_codes(rows):
     assert grouped.unknown_codes(rows).tolist() == plain.unknown_codes(rows).tolist()
 
 
+def fitted(rows, label, backbone):
+    split = np.where(rows["split_hash"] < 0.8, "train", "valid")
+    planted = rows.assign(label=label, fit_event=None, fit_weight=1.0, split=split)
+    settings = Train(backbone, "none", hidden=8, epochs=4, learning_rate=0.03)
+    task = Task.from_rows(planted, features=Features(("diagnosis", "drug", "lab")), settings=settings, horizon_days=100)
+    return task.fit("none", task.train, task.valid).model
+
+
+@pytest.mark.parametrize("backbone", ["logistic", "retain"])
+def test_a_code_is_credited_with_its_groups(rows, backbone):
+    is_copd = (rows.histories.codes.code == "J449").to_numpy()
+    copd = sum_visits(rows.histories.visits, *rows.window()) @ is_copd > 0
+    model = fitted(rows, copd.astype(float), backbone)
+    some = rows.where(copd & (rows["subject"] % 5 == 0))
+    examples = model.vocabulary.encode(some)
+    found = attribution.by_patient(model, examples)
+    found["name"] = np.array(model.vocabulary.input_names)[found.token]
+    assert "group:chapter:J00-J99" in model.vocabulary.tokens and not found.name.str.startswith("group:").any()
+    if backbone == "retain":
+        entries, remainder = attribution.exact_contributions(model, examples)
+        assert np.allclose(entries.groupby("row").contribution.sum() + remainder, model.logits(some), atol=1e-4)
+    else:
+        never_written = replace(rows.histories, visits=rows.histories.visits @ sparse.diags_array(1.0 * ~is_copd))
+        fall = model.logits(some) - model.logits(replace(some, histories=never_written))
+        assert np.allclose(found.contribution[found.name == "J44"], fall, atol=1e-4)
+
+
 def test_a_vocabulary_of_0_2_0_has_no_derived_inputs():
     stored = {"features": {"kinds": ["diagnosis"]}, "tokens": [], "lookup": {}, "bin_edges": {}, "categories": {}}
     assert Vocabulary.from_json(stored, 2).features.derived == ()
@@ -229,13 +259,9 @@ def test_a_model_learns_a_number_explains_it_and_predicts_alike_from_frames(site
     frail = np.zeros(len(rows))
     for found in rows.numbers(["latest:table:frailty"]):
         frail[found.row] = found.value > 3
-    split = np.where(rows["split_hash"] < 0.8, "train", "valid")
-    planted = rows.assign(label=frail, fit_event=None, fit_weight=1.0, split=split)
-    settings = Train(backbone, "none", hidden=8, epochs=4, learning_rate=0.03)
-    task = Task.from_rows(planted, features=Features(("diagnosis", "drug", "lab")), settings=settings, horizon_days=100)
-    save_model(task.fit("none", task.train, task.valid).model, tmp_path)
+    save_model(fitted(rows, frail, backbone), tmp_path)
     model = load_model(tmp_path)
-    latest = planted.where(planted["day"] == day_number(on(400)))
+    latest = rows.assign(label=frail).where(rows["day"] == day_number(on(400)))
     logits = model.logits(latest)
     assert np.median(logits[latest["label"] == 1]) > np.quantile(logits[latest["label"] == 0], 0.9)
 

@@ -11,6 +11,7 @@ from stablerisk.ray_training.evaluation.performance import TEST_SPLITS
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model
 from stablerisk.shared.codes.features import describe_feature
+from stablerisk.shared.codes.number_names import is_number
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
@@ -23,6 +24,11 @@ _MOST_ROWS_OTHERWISE = 4000
 
 def _latest_of_each(rows: Rows) -> Rows:
     return rows.where(rows.table.index.isin(rows.table.groupby("subject_id").day.idxmax()))
+
+
+def _shown_count(name: str, patients: int) -> int:
+    """A number's is rounded down, or the counts of two windows would give away the few people between them."""
+    return max(patients // 20 * 20, FEWEST_PEOPLE) if is_number(name) else patients
 
 
 def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
@@ -51,7 +57,7 @@ def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
             description=describe_feature(names[token]),
             group=name,  # type: ignore[arg-type]
             importance=importance,
-            patients=count,
+            patients=_shown_count(names[token], count),
         )
         for name, table in tables.items()
         for token, importance, count in table.sort_values("importance", ascending=False).itertuples()

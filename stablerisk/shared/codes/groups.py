@@ -1,8 +1,9 @@
 """Groups of codes: a diagnosis's CCSR category and chapter, and a drug's product without its package."""
 
 import json
-from collections import Counter, defaultdict
-from functools import cache
+from bisect import bisect_left
+from collections import Counter
+from functools import cache, lru_cache
 
 from stablerisk.shared.codes import icd
 from stablerisk.shared.codes.packaged import packaged_text
@@ -22,13 +23,16 @@ def _listed_ccsr() -> dict[str, str]:
 
 
 @cache
-def _ccsr_by_prefix() -> dict[str, str]:
+def _listed_codes() -> list[str]:
+    return sorted(_listed_ccsr())
+
+
+@cache
+def _ccsr(prefix: str) -> str | None:
     """A short code takes the category of most of the codes within it."""
-    within = defaultdict(list)
-    for code, category in _listed_ccsr().items():
-        for length in range(_CATEGORY_LENGTH, len(code)):
-            within[code[:length]].append(category)
-    return {prefix: max(sorted(set(found)), key=found.count) for prefix, found in within.items()} | _listed_ccsr()
+    codes = _listed_codes()
+    within = codes[bisect_left(codes, prefix) : bisect_left(codes, f"{prefix}~")]
+    return Counter(map(_listed_ccsr().get, within)).most_common(1)[0][0] if within else None
 
 
 @cache
@@ -39,11 +43,12 @@ def _chapters() -> dict[str, str]:
 def _of_icd10(code: str) -> list[str]:
     # A code that is newer than the table goes with its nearest relatives.
     prefixes = (code[:length] for length in range(len(code), _CATEGORY_LENGTH - 1, -1))
-    category = next(filter(None, map(_ccsr_by_prefix().get, prefixes)), None)
+    category = next(filter(None, map(_ccsr, prefixes)), None)
     chapter = max((span for span in _chapters() if span[:_CATEGORY_LENGTH] <= code), default=None)
     return [f"{GROUP}{scheme}:{name}" for scheme, name in (("ccsr", category), ("chapter", chapter)) if name]
 
 
+@lru_cache(maxsize=2**18)
 def groups_of(kind: str, system: str, code: str) -> tuple[str, ...]:
     """
     >>> groups_of("diagnosis", "icd10cm", "I509"), groups_of("drug", "ndc", "00002322730")
