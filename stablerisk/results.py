@@ -102,7 +102,7 @@ def of_comparisons(test: TestDetails) -> dict[str, shown.Comparison]:
 def _of_subgroup(group: Subgroup) -> shown.Record:
     metrics = group.metrics.as_json() if group.metrics else {}
     wanted = ("auroc", "auprc", "brier", "observed", "predicted", "calibration")
-    found = {"group": group.group, "name": group.name, "rows": group.rows}
+    found: shown.Record = {"group": group.group, "name": group.name, "rows": group.rows}
     found |= {key: value for key, value in metrics.items() if key.startswith(wanted)}
     return found | {key: value for key, value in group.as_json().items() if key != "metrics"}
 

@@ -89,7 +89,7 @@ class _Folder:
     def is_of(self, study: Study) -> bool:
         """Whether the model was fitted on the study's own files."""
 
-        def places(source: dict[str, Any]) -> object:
+        def places(source: dict[str, Any]) -> tuple[str | None, ...]:
             return source.get("path"), source.get("catalog"), (source.get("subjects") or {}).get("file")
 
         ours = study.dump("source")["source"]

@@ -75,7 +75,7 @@ def latest_values(rows: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
 
 def _index_points(name: str, conditions: np.ndarray, bucket: Bucket, rows: pl.DataFrame) -> np.ndarray:
     ids = rows["subject_id"].unique().sort()
-    events = bucket.events(ids, wanted=Wanted(conditions.any(axis=1)))
+    events = bucket.events(ids, wanted=Wanted(conditions.sum(axis=1) > 0))
     event, condition = conditions[events["code_id"].to_numpy()].nonzero()
     known = np.maximum(events["day"].to_numpy(), events["known"].to_numpy())
     first_known = np.full((len(ids), conditions.shape[1]), LAST_DAY, np.int32)
@@ -99,7 +99,7 @@ def _write_bucket(plan: _Plan, number: int, parcels: list[bytes]) -> _Written:
             columns[name] = latest["low"]
             ambiguous[name] = int((latest["low"] != latest["high"]).sum())
         else:
-            points = _index_points(name, plan.conditions[name], bucket, rows) if len(rows) else []
+            points = _index_points(name, plan.conditions[name], bucket, rows) if len(rows) else np.zeros(0)
             columns[name] = pl.Series(points, dtype=pl.Float64)
     table = rows.drop("until").hstack(pl.DataFrame(columns)).to_arrow().cast(plan.schema)
     scored = {name: column.count() for name, column in columns.items()}

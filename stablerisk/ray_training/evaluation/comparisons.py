@@ -50,24 +50,32 @@ def _age_and_sex(table: pd.DataFrame) -> np.ndarray:
     return np.column_stack([by_age, by_age * is_man[:, None], np.isnan(decades), table.sex.isna().to_numpy()])
 
 
+def _log_odds(inputs: pd.DataFrame, label: pd.Series, weight: pd.Series) -> np.ndarray:
+    """From `age`, `sex` and any `points`. Rows with the same inputs are fitted as one, since there are few kinds."""
+    kind = inputs.groupby(list(inputs), dropna=False).ngroup().to_numpy()
+    kinds = inputs.iloc[np.unique(kind, return_index=True)[1]]
+    design = _age_and_sex(kinds)
+    if "points" in kinds:
+        design = np.column_stack([design, kinds.points, np.log1p(kinds.points.clip(lower=0))])
+    known = np.where(label.notna(), weight.to_numpy(float), 0)
+    total = np.bincount(kind, known)
+    cases = np.bincount(kind, known * label.fillna(0).to_numpy(float))
+    used = total > 0
+    coefficients = fit_logistic(design[used], cases[used] / total[used], total[used])
+    return np.asarray((design @ coefficients)[kind])
+
+
 def with_fitted_scores(
     table: pd.DataFrame, label: pd.Series, weight: pd.Series, stored: ScoreTable | None
 ) -> pd.DataFrame:
     """With age and sex alone, and beside each index, by logistic regression on the rows that have a `label`."""
-    if table.age.isna().all() and table.sex.isna().all():
+    alone = table[["age", "sex"]]
+    if alone.isna().all(axis=None):
         return table
-    alone = _age_and_sex(table)
-    designs = {AGE_AND_SEX: alone}
-    for index in [score for score in stored.scores if isinstance(score, str)] if stored else []:
-        points = table[SCORE + index].to_numpy(float)
-        designs[f"{index} with {AGE_AND_SEX}"] = np.column_stack([alone, points, np.log1p(np.maximum(points, 0))])
-    known = label.notna().to_numpy()
-    fitted = {}
-    for name, design in designs.items():
-        coefficients = fit_logistic(design[known], label.to_numpy(float)[known], weight.to_numpy(float)[known])
-        # Rounding errors must not part the rows that tie.
-        fitted[SCORE + name] = (design @ coefficients).round(9)
-    return table.assign(**fitted)
+    indices = [score for score in stored.scores if isinstance(score, str)] if stored else []
+    inputs = {f"{index} with {AGE_AND_SEX}": alone.assign(points=table[SCORE + index]) for index in indices}
+    inputs[AGE_AND_SEX] = alone
+    return table.assign(**{SCORE + name: _log_odds(each, label, weight) for name, each in inputs.items()})
 
 
 def _ranking(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Callable[[np.ndarray], dict[str, float]]:

@@ -31,7 +31,7 @@ def _rounded(value: float) -> float:
 
 
 def _people(rows: Rows, keep: np.ndarray, group: Group) -> float:
-    return float(group.sum(rows.table.subject_id[keep].nunique()))
+    return float(group.sum(rows.table.subject_hash[keep].nunique()))
 
 
 def _end_date(rows: Rows, place: int, day_if_rare: int, group: Group) -> date:
@@ -78,7 +78,7 @@ def _shares(rows: Rows, model: Model, group: Group) -> dict[str, float]:
 def _code_shares(rows: Rows, group: Group) -> tuple[dict[str, float], float]:
     to_features, names = feature_matrix(rows.histories.codes, _CODE_LENGTH)
     present = sum_visits(rows.histories.visits @ to_features, *rows.window(lookback_days=_YEAR)).sign()
-    person, ids = pd.factorize(rows["subject_id"])
+    person, ids = pd.factorize(rows["subject_hash"])
     owners = sparse.csr_array((np.ones(len(rows), np.float32), (person, np.arange(len(rows)))), (len(ids), len(rows)))
     held = (owners @ present).tocoo()
     in_every_row = held.data == np.bincount(person, minlength=len(ids))[held.row]

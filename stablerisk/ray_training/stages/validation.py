@@ -135,7 +135,8 @@ def run(job: Job[ValidateRequest], context: Context) -> ValidateResult | None:
     model = load_model(job.workspace / request.model, job.trusted)
     fitted_on = population.load(job.workspace / request.model)
     rows, left_out = _unseen_rows(job, model, fitted_on, group)
-    _require_people(rows.table, group, "people with a matured label", "the model cannot be judged")
+    who = "people in the rows that the model was not fitted on" if left_out else "people with a matured label"
+    _require_people(rows.table, group, who, "no figure can be given")
     require_attributes(rows, "evaluate.by", request.evaluate.by, group)
     warnings = _missing_inputs(rows, model, group)
 

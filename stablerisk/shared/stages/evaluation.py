@@ -14,7 +14,7 @@ class Estimate(Result):
 class Figures(Result):
     def as_json(self) -> dict[str, float]:
         """As the commands print it: `auroc`, `auroc_low`, `auroc_high`, and no key for what was not computed."""
-        flat = {}
+        flat: dict[str, float | None] = {}
         for name, figure in self:
             if isinstance(figure, Estimate):
                 flat |= {name: figure.value, f"{name}_low": figure.low, f"{name}_high": figure.high}

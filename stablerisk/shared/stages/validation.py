@@ -1,6 +1,7 @@
 """The validate stage: a frozen model on another site's or period's rows."""
 
 import datetime
+from typing import ClassVar
 
 from stablerisk.shared.stages.base import Request, Result
 from stablerisk.shared.stages.cohort import CohortTables
@@ -77,7 +78,7 @@ class ValidateRequest(Request[ValidateResult]):
     stage = "validate"
     engine = "ray"
     result_type = ValidateResult
-    products = ("predictions",)
+    products: ClassVar[tuple[str, ...]] = ("predictions",)
 
     cohort: CohortTables
     # A copy in the workspace, in a folder that is named by its content.
