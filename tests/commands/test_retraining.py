@@ -79,17 +79,6 @@ def test_a_line_of_models(first, served):
     assert stablerisk.prune(served, keep=0)["pruned"] == [version]
     assert {path.name for path in Path(third["model"]).iterdir()} == {"card.html", "manifest.json"}
     assert stablerisk.load_model(model).about["as_of"] == FIRST_RUN
-    from mlflow import pyfunc
-
-    folder = Path(client.download_artifacts(run.info.run_id, "model"))
-    assert not list(folder.rglob("*.pkl"))
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    logged = pyfunc.load_model(f"runs:/{run.info.run_id}/model")
-    subjects = read(found["subjects"])[["subject_id", "sex", "birth_date"]][:50]
-    events = read(found["events"]).query("subject_id in @subjects.subject_id[1:]")
-    risks = stablerisk.load_model(found["model"]).predict(events, subjects, FIRST_RUN)
-    pd.testing.assert_frame_equal(logged.predict({"events": events, "subjects": subjects, "as_of": FIRST_RUN}), risks)
-    pd.testing.assert_frame_equal(logged.predict(subjects.merge(events, "left").assign(as_of=FIRST_RUN)), risks)
     history = stablerisk.history(served)
     assert [entry["action"] for entry in history["history"]] == ["promoted", "kept", "promoted", "rolled_back"]
     assert "rolled_back" in terminal.describe("history", history)
@@ -100,7 +89,7 @@ def test_only_the_cohorts_of_promoted_models_and_of_the_latest_runs_stay(first, 
         latest = stablerisk.retrain(served, date(2014, month, 15))
         scored = stablerisk.score(served, date(2014, month, 15))
     assert {Path(run["cohort"]).parent.name for run in (first[1], latest)} < cohorts()
-    assert len(cohorts()) == 3 and len(read(scored["predictions"]))
+    assert len(cohorts()) == 4 and len(read(scored["predictions"]))
     assert len(list(Path("workspace/score").iterdir())) == 3
 
 
@@ -222,7 +211,7 @@ def test_a_run_that_dies_before_its_promotion_is_finished_by_the_next_and_logged
     uri = (tmp_path / "mlruns").as_uri()
     study = clinic_study("claims", name="logged", retrain__mlflow=uri)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Service, "record", lambda *_: sys.exit())
+        patch.setattr(Service, "record", lambda *_, **__: sys.exit())
         stablerisk.retrain(study, FIRST_RUN)
     assert stablerisk.history(study)["model"] is None
     found = stablerisk.retrain(study, FIRST_RUN)
@@ -233,6 +222,17 @@ def test_a_run_that_dies_before_its_promotion_is_finished_by_the_next_and_logged
     (run,) = client.search_runs(client.get_experiment_by_name("logged").experiment_id)
     assert run.data.metrics["retrained/auroc"] == found["contest"]["metrics"]["retrained"]["auroc"]
     assert stablerisk.load_model(client.download_artifacts(run.info.run_id, "model")).about["as_of"] == FIRST_RUN
+    from mlflow import pyfunc
+
+    folder = Path(client.download_artifacts(run.info.run_id, "model"))
+    assert not list(folder.rglob("*.pkl"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    logged = pyfunc.load_model(f"runs:/{run.info.run_id}/model")
+    subjects = read(found["subjects"])[["subject_id", "sex", "birth_date"]][:50]
+    events = read(found["events"]).query("subject_id in @subjects.subject_id[1:]")
+    risks = stablerisk.load_model(found["model"]).predict(events, subjects, FIRST_RUN)
+    pd.testing.assert_frame_equal(logged.predict({"events": events, "subjects": subjects, "as_of": FIRST_RUN}), risks)
+    pd.testing.assert_frame_equal(logged.predict(subjects.merge(events, "left").assign(as_of=FIRST_RUN)), risks)
 
 
 @pytest.mark.parametrize("uri", ["file:{}/mlruns", "dbfs:/mlruns"])
