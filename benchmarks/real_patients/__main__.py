@@ -10,7 +10,7 @@ from benchmarks.real_patients import against_meds_tab, summary
 from benchmarks.real_patients.cells import fit_cell
 from benchmarks.real_patients.studies import CHANGE_OF_CODING, DEVELOPMENT, OTHER_DATA, REPORTING, SEEDS, study_of
 
-RACED = ("admission", "diabetes", "depression")
+RACED = ("admission", "diabetes")
 
 
 def _engines(in_process: bool):

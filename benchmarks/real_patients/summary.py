@@ -92,7 +92,7 @@ def print_accuracy(folder: Path) -> None:
         if set(names) <= set(aurocs):
             models = ("default", "counts", "best")
             lines[title] = _line({model: np.mean([aurocs[name][model] for name in names], axis=0) for model in models})
-    print(pd.DataFrame(lines).T.fillna("").to_string())
+    print(pd.DataFrame(lines, dtype=object).T.to_string(na_rep=""))
     behind = sum(lead < -0.005 for lead in leads)
     print(f"Cells over 0.005 below their own best member: {behind} of {len(leads)}; worst {min(leads):+.3f}")
     inside = sum(0.9 <= slope <= 1.1 for slope in slopes)

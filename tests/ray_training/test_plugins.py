@@ -21,8 +21,8 @@ from tests.ray_training.rows import make_rows, make_task, on_two_workers
 
 ROWS = make_rows(1200, visits=4)
 OWN = "tests.ray_training.own_models:"
-ENCODER = Train(OWN + "Summed", options={"width": 3}, hidden=8, epochs=3, learning_rate=0.03)
-CLASSIFIER = Train(OWN + "Regression", options={"C": 0.1})
+ENCODER = Train(OWN + "Summed", options={"width": "3"}, hidden=8, epochs=3, learning_rate=0.03)
+CLASSIFIER = Train(OWN + "Regression", options={"C": "0.1"})
 FOREST = Train("sklearn.ensemble:RandomForestClassifier", options={"n_estimators": 3, "min_samples_leaf": 20})
 BOTH_KINDS = pytest.mark.parametrize("settings", [ENCODER, CLASSIFIER], ids=["encoder", "classifier"])
 

@@ -11,7 +11,7 @@ from stablerisk.ray_training.fitting.learners.base import Learner
 from stablerisk.ray_training.fitting.learners.sample import Sample, gathered_sample
 from stablerisk.ray_training.fitting.learners.tabular import design_matrix
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.models.plugins import plugin_class
+from stablerisk.ray_training.models.plugins import plugin_class, typed
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.settings import Train
 
@@ -46,7 +46,7 @@ class Classifier(Learner):
         import skops.io
 
         try:
-            estimator = self.kind(**self.settings.options)
+            estimator = self.kind(**typed(self.settings.options))
             if estimator.get_params().get("random_state", seed) is None:
                 estimator.set_params(random_state=seed)
             weights = {"sample_weight": sample.weight} if np.ptp(sample.weight) else {}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from stablerisk.ray_training.data.examples import Shape
 from stablerisk.ray_training.models.backbones import concare, deephit, dipole, recurrent, retain, stagenet, transformer
 from stablerisk.ray_training.models.backbones.layers import Encoder
-from stablerisk.ray_training.models.plugins import plugin_class
+from stablerisk.ray_training.models.plugins import plugin_class, typed
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.settings import Train, is_plugin
 
@@ -26,7 +26,7 @@ def make_encoder(shape: Shape, settings: Train) -> Encoder:
     if not is_plugin(name):
         return ENCODERS[name](shape, settings)
     try:
-        encoder = plugin_class(name)(shape, settings, **settings.options)
+        encoder = plugin_class(name)(shape, settings, **typed(settings.options))
     except TypeError as error:
         raise InputError(f"{name} must take a shape, the settings and train.options: {error}") from None
     if not isinstance(encoder, Encoder) or not hasattr(encoder, "width"):
