@@ -26,30 +26,28 @@ DESIGN = {"kind": "landmark", "start": "2015-01-01", "every_months": 3, "horizon
 
 
 def replay(work, patients):
-    """For each month, the model then in service and the first one, on that month's testing subjects."""
+    """For each month, the model then in service and the first one. The AUROC is that of the testing subjects."""
     changes = {"name": "replay", "cohort.design": DESIGN, "shift": None, "train": {"backbone": "logistic"}}
     study = with_overrides(shift_data.simulated(work, 1, patients, "combined"), changes)
     workspace = work / "workspace"
     shutil.rmtree(Service(Workspace(workspace), study.name).path, ignore_errors=True)
     for month in MONTHS:
         run = stablerisk.retrain(study, month, workspace)
-        print(month, run["action"], run.get("reason"), run.get("changes"), run["ran"], flush=True)
+        print(month, run["action"], run.get("reason"), run.get("monitor", {}).get("figures"), flush=True)
     history = {entry["as_of"]: entry for entry in stablerisk.history(study, workspace)["history"]}
     monthly = {"cohort.design": {"kind": "landmark", "dates": MONTHS, "horizon_days": 180}}
     with open_pipeline(with_overrides(study, monthly), workspace) as pipeline:
         rows = Experiment.load(fitting.from_spark(pipeline, pipeline.cohort()), pipeline.workspace.root, Context()).rows
     lines = []
     for month in MONTHS:
-        tested = rows.where(
-            (rows["subject_hash"] >= FITTING_BELOW) & (rows["day"] == day_number(month)) & (rows["weight"] > 0)
-        )
+        labelled = rows.where((rows["day"] == day_number(month)) & (rows["weight"] > 0))
         for policy, run in (("never retrained", history[str(MONTHS[0])]), ("retrained monthly", history[str(month)])):
-            table = predictions(stablerisk.load_model(model_folder(pipeline.workspace, run["version"])), tested)
+            table = predictions(stablerisk.load_model(model_folder(pipeline.workspace, run["version"])), labelled)
             ratio = (table.probability @ table.weight) / (table.label @ table.weight)
             promoted = run["action"] == "promoted" and run["as_of"] == str(month)
             lines.append(
                 {"month": month, "policy": policy, "ratio": ratio, "promoted": promoted}
-                | Judge().measure(table).as_json()
+                | Judge().measure(table[table.subject_hash >= FITTING_BELOW]).as_json()
             )
     return pd.DataFrame(lines)
 
@@ -73,7 +71,7 @@ def plot(table, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--patients", type=int, default=400_000)
+    parser.add_argument("--patients", type=int, default=100_000)
     options = parser.parse_args()
     with stablerisk.keep_engines():
         found = replay(options.work.resolve(), options.patients)

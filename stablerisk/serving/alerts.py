@@ -11,7 +11,7 @@ from stablerisk.serving.volume import VolumeMonth, VolumeTrend
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.drift import Change
 from stablerisk.shared.stages.evaluation import Estimate
-from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, Level, MonitorResult, Scores
+from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, Level, MonitorResult, OutcomeMonth, Scores
 
 # Each check is made every month for years, and a group's for several groups.
 _AUROC_Z = 3.3
@@ -89,7 +89,18 @@ def level_in_words(level: Level) -> str:
     return f"{months} there were {_interval(level.ratio)} times as many outcomes as the model expects"
 
 
-def _outcome(level: Level | None, claims_are_missing: bool) -> Iterator[Alert]:
+def _began(level: Level, months: list[OutcomeMonth], fitted_on: date) -> date:
+    """A change may come in several steps, so the months before the last one count while each is clearly off too."""
+    since = level.since
+    for each in reversed([each for each in months if fitted_on <= each.month < level.since]):
+        if not ((each.ratio.high or 0) < 1 if level.ratio.value < 1 else (each.ratio.low or 0) > 1):
+            break
+        since = each.month
+    return since
+
+
+def _outcome(health: MonitorResult, fitted_on: date, claims_are_missing: bool) -> Iterator[Alert]:
+    level = health.level
     if level is None or not level.is_off:
         return
     has_fallen = level.ratio.value < 1
@@ -100,7 +111,7 @@ def _outcome(level: Level | None, claims_are_missing: bool) -> Iterator[Alert]:
         action = "`retrain` resets the level of the risks. Ask whether care, or the coding of the outcome, has changed."
     else:
         action = "Look at these cases. They are too few for `retrain` to reset the level of the risks."
-    yield Alert("outcome", level.since, what, action)
+    yield Alert("outcome", _began(level, health.months, fitted_on), what, action)
 
 
 def _accuracy(dates: list[Accuracy]) -> Iterator[Alert]:
@@ -188,7 +199,7 @@ def alerts(
     """Faults of the data first, since they would explain the rest."""
     return [
         *_volume(trends),
-        *_outcome(health.level, lacks_claims(trends)),
+        *_outcome(health, fitted_on, lacks_claims(trends)),
         *_accuracy(health.accuracy),
         *_inputs(health.scores, fitted_on),
         *_changes(changes, complete_until),

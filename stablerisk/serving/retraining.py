@@ -5,18 +5,21 @@ from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 
+from upath import UPath
+
 from stablerisk import result_types as shown
 from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting, scores
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.serving import line, model_card, monitoring, tracking
 from stablerisk.serving.alerts import lacks_claims
+from stablerisk.serving.crosswalk_edits import carried_over, edited_crosswalk
 from stablerisk.serving.monitoring import Health, Watch
 from stablerisk.serving.pruning import keep_only_latest
 from stablerisk.serving.service import Action, Overtaken, Service
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.drift import Change
-from stablerisk.shared.stages.training import ContestResult, Relevelling
+from stablerisk.shared.stages.training import ContestRequest, ContestResult, Relevelling
 from stablerisk.shared.study.model import Study
 
 
@@ -74,6 +77,16 @@ def _record(
     return service.entries[-1].action
 
 
+def _with_edits(request: ContestRequest, study: Study, in_service: UPath) -> ContestRequest:
+    edited = edited_crosswalk(in_service, study.features.code_length)
+    if edited is None:
+        return request
+    fit = request.fit
+    if study.train.needs.crosswalk and not study.train.crosswalk:
+        fit = fit.model_copy(update={"crosswalk": carried_over(edited, fit.crosswalk)})
+    return request.model_copy(update={"fit": fit, "crosswalk_is_edited": True})
+
+
 def _relevelling(watched: Watch, health: Health | None) -> Relevelling:
     level = health.stage.result.level if health else None
     is_needed = level is not None and level.needs_repair
@@ -88,6 +101,7 @@ def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: dat
     until = pipeline.span.complete_until(as_of)
     change = _crosswalk_date(asked, watched.changes)
     request = fitting.contest_request(pipeline, cohort, as_of, change, until, in_service)
+    request = _with_edits(request, pipeline.study, in_service) if in_service else request
     health = monitoring.check(pipeline, watched, in_service) if in_service else None
     contest = pipeline.stage(request.model_copy(update={"relevelling": _relevelling(watched, health)}))
     if contest.result.winner:

@@ -12,6 +12,7 @@ import yaml
 from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
+from upath import UPath
 
 import stablerisk
 from benchmarks import alerts as benchmark
@@ -21,9 +22,11 @@ from stablerisk.cli.commands import app
 from stablerisk.ray_training.monitoring.figures import binned_auroc
 from stablerisk.ray_training.monitoring.level import Series, present_level
 from stablerisk.serving import alerts, volume
+from stablerisk.serving.crosswalk_edits import edited_crosswalk
 from stablerisk.shared.days import first_of_month
 from stablerisk.shared.stages.evaluation import Estimate
 from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, MonitorResult, Scores, Volume, VolumeResult
+from tests.commands.clinic import clinic_study, write_clinic
 from tests.studies import make_study, read
 
 BEFORE = "2016-03-01"
@@ -110,6 +113,33 @@ def test_a_winner_can_wait_for_approval(served):
     with pytest.raises(InputError, match="No model is waiting"):
         stablerisk.approve(study)
     assert stablerisk.rollback(study)["model"] == run["model"]
+
+
+def test_a_coder_s_crosswalk_goes_on_to_the_challengers(engines, tmp_path):
+    def retrained(day, **changes):
+        study = clinic_study(tmp_path / "claims", train__method="crosswalk", features__derived=[], **changes)
+        run = stablerisk.retrain(study, day, tmp_path)
+        result = json.loads(
+            max(tmp_path.glob("contest/*/done.json"), key=lambda path: path.stat().st_mtime).read_text()
+        )
+        return UPath(run["model"]), [move["code"] for move in result["result"]["procedure"]["crosswalk"] or []]
+
+    write_clinic(tmp_path / "claims")
+    table = "kind,system,code,predecessor,share\ndiagnosis,icd9cm,{},272.4,1\n"
+    (tmp_path / "own.csv").write_text(table.format(4659))
+    model, _ = retrained("2014-01-15", train__crosswalk=str(tmp_path / "own.csv"), shift={"date": "2013-06-01"})
+    assert edited_crosswalk(model, 3) is None
+    (model / "crosswalk.csv").write_text(table.format(7242))
+    assert retrained("2014-02-15")[1] == ["7242"]
+
+
+def test_rows_with_dates_of_their_own_are_monitored_without_enrolment(engines, tmp_path):
+    (write_clinic(tmp_path / "claims") / "enrolment.csv").unlink()
+    design = {"kind": "landmark", "index": {"icd9": ["4659"]}, "each": True, "horizon_days": 180}
+    changes = {"cohort.design": design, "features": {"derived": [], "demographics": []}, "cohort.min_history_days": 0}
+    health = stablerisk.retrain(make_study(tmp_path / "claims", changes), "2014-10-15", tmp_path)["monitor"]
+    assert {each["date"][5:] for each in health["scores"]} == {"01-01", "04-01", "07-01", "10-01"}
+    assert "outcome" not in kinds(health) and health["level"]["ratio"]["value"] == pytest.approx(1, abs=0.2)
 
 
 def test_a_work_list_of_a_blend(engines, tmp_path):

@@ -229,7 +229,7 @@ def test_a_run_that_dies_before_its_promotion_is_finished_by_the_next_and_logged
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     logged = pyfunc.load_model(f"runs:/{run.info.run_id}/model")
     subjects = read(found["subjects"])[["subject_id", "sex", "birth_date"]][:50]
-    events = read(found["events"]).query("subject_id in @subjects.subject_id[1:]")
+    events = read(found["events"]).merge(subjects[["subject_id"]][1:])
     risks = stablerisk.load_model(found["model"]).predict(events, subjects, FIRST_RUN)
     pd.testing.assert_frame_equal(logged.predict({"events": events, "subjects": subjects, "as_of": FIRST_RUN}), risks)
     pd.testing.assert_frame_equal(logged.predict(subjects.merge(events, "left").assign(as_of=FIRST_RUN)), risks)

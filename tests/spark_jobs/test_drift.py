@@ -43,6 +43,13 @@ def test_a_step_is_dated_to_the_month_with_few_false_discoveries():
     assert np.mean(false_shares) < 0.15
 
 
+def test_the_change_of_coding_in_meps_is_found_among_its_yearly_files(engines, public_data, tmp_path):
+    study = Path(__file__).parents[2] / "examples" / "meps_admission.yaml"
+    with open_pipeline(stablerisk.load_study(study, {"source.path": str(public_data / "meps")}), tmp_path) as pipeline:
+        first = pipeline.drift().result.changes[0]
+    assert str(first.date) == "2016-01-01" and "coding" in first.kinds
+
+
 def rate_sums(seed, later_rate):
     """Quarterly dates with unequal weights; the rate is 2% until 2015."""
     rng = np.random.default_rng(seed)

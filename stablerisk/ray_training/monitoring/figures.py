@@ -111,5 +111,5 @@ def group_health(
         people_with_outcome=year.people,
         ratio=ratio_of(year.observed, year.expected, overlap) if year.expected else None,
         change=change,
-        changed_since=change and first_of_month(int(months.index[-1]) - _CHANGE_MONTHS + 1),
+        changed_since=first_of_month(int(months.index[-1]) - _CHANGE_MONTHS + 1) if change else None,
     )

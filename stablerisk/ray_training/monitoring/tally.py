@@ -100,7 +100,7 @@ def _scored(model: Model, rows: Rows, followed: FollowedRows) -> pd.DataFrame:
 
 def _by_month(scored: pd.DataFrame, last_month: int) -> pd.DataFrame:
     day, end, daily = (scored[name].to_numpy() for name in ("day", "end", "daily"))
-    months = np.arange(_months(day.min() + 1), last_month + 1)
+    months = np.arange(int(_months(day.min() + 1)), last_month + 1)
     expected = []
     for first, following in zip(_first_days(months), _first_days(months + 1), strict=True):
         is_open = (day < following) & (end >= first)

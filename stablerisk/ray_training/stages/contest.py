@@ -26,7 +26,7 @@ from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.stages.training import ContestRequest, ContestResult, Procedure
-from stablerisk.shared.storage.model_files import FORMAT
+from stablerisk.shared.storage.model_files import FORMAT, LEARNED_CROSSWALK, checksum
 
 _CLEAR_Z = 2.0
 _ONE_SEASON = "level_of_one_season"
@@ -167,6 +167,8 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
         return result
     published = experiment.published(winner, job.out.name, request.seed, request.simulated)
     about = {**winner.about, **published.about, "as_of": request.as_of.isoformat()}
+    if crosswalk := published.vocabulary.crosswalk:
+        about[LEARNED_CROSSWALK] = "" if request.crosswalk_is_edited else checksum(crosswalk.as_csv())
     fitted_on = population.describe(known, published, group)
     if group.rank == 0:
         save_model(replace(published, about=about), job.out / "model")

@@ -39,7 +39,7 @@ def run(job: Job[MonitorRequest], each: Mapper = map) -> MonitorResult:
         months=months,
         level=level,
         scores=[found for day in everyone.by_date.index if (found := figures.scores_on(everyone, day))],
-        accuracy=[found for day in everyone.by_date.index if (found := figures.accuracy_on(everyone, day))],
+        accuracy=[judged for day in everyone.by_date.index if (judged := figures.accuracy_on(everyone, day))],
         groups=[
             figures.group_health(key, whole.of_group(key), everyone, completed, outcomes.overlap_of(everyone))
             for key in sizes.index[sizes >= FEWEST_PEOPLE]

@@ -17,7 +17,6 @@ from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model
 from stablerisk.ray_training.stages.scoring import Mapper, shard_count
 from stablerisk.shared.codes.features import describe_feature
-from stablerisk.shared.codes.groups import GROUP
 from stablerisk.shared.codes.number_names import is_number, subject_of
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.training import REASONS, ReasonsRequest, ReasonsResult
@@ -57,20 +56,11 @@ def _values(rows: Rows, names: list[str]) -> pd.DataFrame:
 
 
 def _by_topic(model: Model, examples: Examples) -> pd.DataFrame:
-    """row, name, contribution. A code takes a share of its groups. A measure's windows add up under the largest."""
+    """row, name, contribution. A measure's windows add up under the largest."""
     vocabulary = model.vocabulary
     found = attribution.by_patient(model, examples)
     found["name"] = np.array(vocabulary.input_names, object)[found.token.to_numpy(int)]
     names = found["name"].unique()
-    codes = [name for name in names if not is_number(name) and not name.startswith(GROUP)]
-    of_groups = [(name, group) for name in codes for group in vocabulary.groups_of_predecessor(name)]
-    members = found.merge(pd.DataFrame(of_groups, columns=["name", "group"], dtype=object))[
-        ["row", "group", "name", "visits"]
-    ]
-    members["share"] = members.visits / members.groupby(["row", "group"]).visits.transform("sum")
-    found = found.rename(columns={"name": "group"}).merge(members.drop(columns="visits"), how="left")
-    found["name"] = found["name"].fillna(found.group)
-    found["contribution"] *= found.share.astype(float).fillna(1)
     found["topic"] = found["name"].map({name: _topic(name) for name in names})
     by_topic = found.sort_values("contribution", ascending=False).groupby(["row", "topic"], as_index=False)
     return by_topic.agg(name=("name", "first"), contribution=("contribution", "sum"))

@@ -237,6 +237,7 @@ class ContestRequest(Request[ContestResult]):
     evaluate: Evaluate = Evaluate()
     scores: ScoreTable | None = None
     relevelling: Relevelling | None = None
+    crosswalk_is_edited: bool = False
 
 
 class Trial(Result):

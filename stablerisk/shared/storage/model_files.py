@@ -17,6 +17,8 @@ VOCABULARY = "vocabulary.json"
 POPULATION = "population.json"
 # A coder may edit this file, so it has no checksum.
 CROSSWALK = "crosswalk.csv"
+# In `about`: that file's checksum as a retraining run wrote it, or nothing if it holds a coder's edits.
+LEARNED_CROSSWALK = "learned_crosswalk"
 
 
 class StoredMember(BaseModel):

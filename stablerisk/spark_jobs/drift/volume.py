@@ -1,5 +1,6 @@
 """The volume stage: claims by month of care, for each kind of file and each setting, as they were known on a day."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,13 @@ from stablerisk.spark_jobs.cluster import Cluster, Counts, total
 _TEXTS = ["setting", "file_id"]
 
 
-def _count(request: VolumeRequest, is_care: pl.Series, middles: np.ndarray, bucket: Bucket) -> dict[str, object]:
+@dataclass(frozen=True)
+class _Counted:
+    claims: Counts
+    members: np.ndarray
+
+
+def _count(request: VolumeRequest, is_care: pl.Series, middles: np.ndarray, bucket: Bucket) -> _Counted:
     counts = []
     for path in bucket.files["events"]:
         events = pl.DataFrame(
@@ -34,7 +41,7 @@ def _count(request: VolumeRequest, is_care: pl.Series, middles: np.ndarray, buck
         counts.append(Counts(counted.table.with_columns(pl.col(_TEXTS).cast(pl.String)), counted.keys))
     spells = bucket.read("follow_up", ["start", "end"])
     starts, ends = (np.sort(spells[name].drop_nulls().to_physical().to_numpy()) for name in ("start", "end"))
-    return {"claims": total(counts), "members": starts.searchsorted(middles, "right") - ends.searchsorted(middles)}
+    return _Counted(total(counts), starts.searchsorted(middles, "right") - ends.searchsorted(middles))
 
 
 def run(cluster: Cluster, job: Job[VolumeRequest]) -> VolumeResult:
@@ -49,7 +56,7 @@ def run(cluster: Cluster, job: Job[VolumeRequest]) -> VolumeResult:
     job.progress("counting claims by month")
     counted = cluster.add_up(buckets, partial(_count, request, is_care, middles))
     calendar = pl.DataFrame({"month": months}, {"month": pl.Date})
-    claims = counted["claims"].table.join(calendar, "month")
+    claims = counted.claims.table.join(calendar, "month")
     claims = claims.with_columns(file=pl.col("file_id").replace_strict(request.file_kinds, return_dtype=pl.String))
     series = []
     for by in ("file", "setting"):
@@ -57,4 +64,4 @@ def run(cluster: Cluster, job: Job[VolumeRequest]) -> VolumeResult:
             sums = claims.filter(pl.col(by) == name).group_by("month").agg(pl.sum("claims", "known_a_year_ago"))
             by_month = calendar.join(sums, "month", how="left", maintain_order="left").drop("month").fill_null(0)
             series.append(Volume(by=by, name=name, **by_month.to_dict(as_series=False)))
-    return VolumeResult(months=months, members=counted["members"].tolist(), series=series)
+    return VolumeResult(months=months, members=counted.members.tolist(), series=series)
