@@ -113,7 +113,7 @@ def test_a_card_says_that_its_model_was_pretrained(root, tmp_path):
 
 
 def test_a_card_says_which_rows_were_left_out(root, monkeypatch):
-    monkeypatch.setattr("stablerisk.ray_training.fitting.learners.boosting.MOST_ROWS_A_CLASS", 1000)
+    monkeypatch.setattr("stablerisk.ray_training.fitting.learners.sample.MOST_ROWS_A_CLASS", 1000)
     found = stablerisk.train(clinic_study(root / "claims", train__backbone="boosting", train__only={"sex": "F"}), root)
     card = text_of(Path(found["model"]) / "card.html")
     assert "boosting model took a sample" in card and "with sex F were fitted on" in card
