@@ -10,7 +10,7 @@ MIN_COUNT = 20
 # In robust standard deviations above the other months.
 ALARM = 5.0
 FALSE_DISCOVERY_RATE = 0.05
-_CLEAR_SEASON_Z = 2.0
+_CLEAR_SEASON_Z = 4.0
 
 
 def share_z(before: np.ndarray, after: np.ndarray) -> np.ndarray:
