@@ -1,5 +1,6 @@
 """Lines of contests on cohorts whose true risk is known."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -18,10 +19,13 @@ from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.evaluation import Estimate, Lead
 from stablerisk.shared.stages.training import ContestRequest
+from stablerisk.shared.study.settings import Features
 from tests.ray_training.rows import landmark_rows, make_fit, make_task, on_two_workers
 
 DATES = [date(year, month, 1) for year in range(2013, 2017) for month in (1, 7)]
 DAYS = [day_number(each) for each in DATES]
+# These rows' codes age from date to date, so recency would stand in for the date.
+COUNTS = Features(derived=())
 
 
 def risk(has):
@@ -49,7 +53,7 @@ def hold(monkeypatch, tmp_path):
             experiment, "load_rows", lambda _, __, shard, shards: rows.where(rows["subject"] % shards == shard)
         )
         request = ContestRequest(
-            fit=make_fit(),
+            fit=make_fit(features=COUNTS),
             as_of=DATES[last],
             judged_from=DATES[last],
             in_service=run.in_service,
@@ -149,7 +153,7 @@ def test_recalibrating_after_a_shift_takes_its_lasting_part_and_not_its_season(r
         DAYS[:5], lambda has, day: seasonal(has, day) * (rise if day == DAYS[4] else 1), patients=30_000
     )
     rows = rows.assign(split=rows.table.split.mask((rows["day"] == DAYS[4]) & (rows["split_hash"] < 0.8), "adapt"))
-    task = make_task(rows)
+    task = replace(make_task(rows), features=COUNTS)
     wrong = METHODS["none"](task).model.recalibrated(4.0, 3.0)
     mended, _ = recalibrate(wrong, labelled(task.all_rows), Group(), unseen=task.valid)
     assert mean_risk(mended, rows) == pytest.approx(rise * rows["truth"][rows["day"] < DAYS[4]].mean(), rel=0.08)
