@@ -9,6 +9,7 @@ import stablerisk
 from benchmarks.real_patients import against_meds_tab, summary
 from benchmarks.real_patients.cells import fit_cell
 from benchmarks.real_patients.studies import CHANGE_OF_CODING, DEVELOPMENT, OTHER_DATA, REPORTING, SEEDS, study_of
+from stablerisk.shared.study.file import with_overrides
 
 RACED = ("admission", "diabetes")
 
@@ -27,7 +28,8 @@ def _fit_cells(given: argparse.Namespace) -> None:
         for seed, name in ((seed, name) for seed in given.seeds for name in given.outcomes):
             path = given.work / "cells" / f"{name}-{seed}.parquet"
             if not path.exists():
-                rows = fit_cell(study_of(name, given.data, given.work, seed), given.work / f"workspace-{seed}")
+                study = with_overrides(study_of(name, given.data, given.work, seed), given.set)
+                rows = fit_cell(study, given.work / f"workspace-{seed}")
                 rows.write_parquet(path.with_suffix(".part"))
                 path.with_suffix(".part").rename(path)
 
@@ -48,6 +50,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--meds-tab", type=Path, default=".cache/meds-tab/bin/python", help="see the Makefile")
     parser.add_argument("--meds-tab-outcomes", nargs="*", default=RACED, choices=[*REPORTING, *DEVELOPMENT])
+    parser.add_argument("--set", action="append", default=[], help="KEY=VALUE for each cell; needs a new --work")
     parser.add_argument("--in-process", action="store_true", help="start neither Spark nor Ray")
     given = parser.parse_args()
     if given.meds_tab_outcomes and not given.meds_tab.exists():

@@ -18,6 +18,11 @@ def test_the_default_is_reported_beside_its_candidates(claims):
     assert "the backbone, over plain boosting" in Path(trained["report"]).read_text()
 
 
+def test_a_grid_compares_the_default_with_an_own_class(claims):
+    study = claims.study(train={}, shift=None, cohort__min_visits=12, compare={"backbones": ["auto", OWN], "seeds": 1})
+    assert {line["backbone"] for line in stablerisk.compare(study, claims.workspace)["summary"]} == {"auto", OWN}
+
+
 def test_an_own_class_stays_in_service_while_the_study_names_it(claims):
     own = claims.study(name="own", train={"backbone": OWN, "options": {"C": 0.01}, "method": "none"})
     assert stablerisk.retrain(own, "2015-09-01", claims.workspace)["action"] == "promoted"

@@ -6,6 +6,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from upath import UPath
 
+from stablerisk.pipeline.search_space import TREES_SPACE, search_space
 from stablerisk.ray_training.fitting.blending import blend
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.learners import Boosting, Logistic
@@ -13,11 +14,14 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.model_folder import load_model, save_model
 from stablerisk.ray_training.stages import experiment, training
+from stablerisk.ray_training.stages.explanation import factors
+from stablerisk.ray_training.stages.trials import trial_loss
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.stages.training import TrainRequest
+from stablerisk.shared.stages.training import TrainRequest, TuneRequest
 from stablerisk.shared.study.model import Evaluate
 from stablerisk.shared.study.settings import Train
 from tests.ray_training.rows import landmark_rows, make_fit, make_task, on_two_workers
+from tests.studies import make_study
 
 # The risk is raised by one of two codes and not by both, which no linear model can learn.
 ROWS = landmark_rows(
@@ -96,3 +100,18 @@ def test_the_two_gains_add_up_to_the_lead_over_boosting(monkeypatch, tmp_path):
     whole = result.tests["test_post"].baselines["boosting"].lead
     assert gains.adaptation.log_loss.value != 0
     assert gains.backbone.log_loss.value + gains.adaptation.log_loss.value == pytest.approx(whole.log_loss.value)
+
+
+def test_a_search_reaches_its_trees_and_a_family_s_options(monkeypatch, tmp_path):
+    monkeypatch.setattr(experiment, "load_rows", lambda *_: ROWS)
+    assert search_space(make_study("claims", {"train": {}})) == TREES_SPACE
+    fit = make_fit(train=Train(families=("boosting", "sklearn.linear_model:LogisticRegression")))
+    request = TuneRequest(fit=fit, space={}, trials=3, seed=0)
+    trials = ({}, {"train.trees.leaves": 2}, {"train.options.C": 1e-4})
+    assert len({trial_loss(request, fit.with_settings(each), UPath(tmp_path), Context()) for each in trials}) == 3
+
+
+def test_a_blend_is_explained():
+    rows = landmark_rows([16_000], lambda has, _: np.where(has[:, 3], 0.4, 0.1), patients=1500)
+    model = METHODS["none"](make_task(rows, settings=Train())).model
+    assert len(model.members) > 1 and factors(model, rows)[0].feature.endswith("c3")
