@@ -11,6 +11,7 @@ from stablerisk.ray_training.evaluation.performance import TEST_SPLITS
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model
 from stablerisk.shared.codes.features import describe_feature
+from stablerisk.shared.codes.number_names import is_number
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
@@ -23,6 +24,11 @@ _MOST_ROWS_OTHERWISE = 4000
 
 def _latest_of_each(rows: Rows) -> Rows:
     return rows.where(rows.table.index.isin(rows.table.groupby("subject_id").day.idxmax()))
+
+
+def _shown_count(name: str, patients: int) -> int:
+    """A number's is rounded down, or the counts of two windows would give away the few people between them."""
+    return max(patients // 20 * 20, FEWEST_PEOPLE) if is_number(name) else patients
 
 
 def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
@@ -44,13 +50,14 @@ def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
     by_sex_is_safe = {
         token: not is_small(row.F, row.M, row["all"] - row.F - row.M) for token, row in patients.iterrows()
     }
+    names = model.vocabulary.input_names
     return [
         Factor(
-            feature=model.vocabulary.tokens[token],
-            description=describe_feature(model.vocabulary.tokens[token]),
+            feature=names[token],
+            description=describe_feature(names[token]),
             group=name,  # type: ignore[arg-type]
             importance=importance,
-            patients=count,
+            patients=_shown_count(names[token], count),
         )
         for name, table in tables.items()
         for token, importance, count in table.sort_values("importance", ascending=False).itertuples()
@@ -60,14 +67,19 @@ def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
 
 def one_row(model: Model, row: Rows) -> SubjectExplanation:
     examples = model.vocabulary.encode(row)
+    names = model.vocabulary.input_names
+    codes = attribution.by_entry(model, examples)
+    codes["days_before"] = examples.day[0] - examples.visits.days[codes.visit]
+    # A number belongs to no one visit, so it is shown on the prediction date.
+    numbers = attribution.by_number(model, examples).assign(days_before=0)
     entries = [
         Contribution(
-            feature=model.vocabulary.tokens[entry.token],
-            description=describe_feature(model.vocabulary.tokens[entry.token]),
-            days_before=int(examples.day[0] - examples.visits.days[entry.visit]),
+            feature=names[entry.token],
+            description=describe_feature(names[entry.token]),
+            days_before=entry.days_before,
             contribution=entry.contribution,
         )
-        for entry in attribution.by_entry(model, examples).itertuples()
+        for entry in (*codes.itertuples(), *numbers.itertuples())
     ]
     return SubjectExplanation(probability=expit(model.logits_of(examples))[0], entries=entries)
 
@@ -87,7 +99,7 @@ def _row_to_show(model: Model, rows: Rows, request: ExplainRequest) -> Rows | No
 def run(job: Job[ExplainRequest]) -> ExplainResult:
     request = job.request
     job.progress("attributing")
-    model = load_model(job.workspace / request.model)
+    model = load_model(job.workspace / request.model, job.trusted)
     rows = load_rows(job.workspace, request.cohort)
     row = _row_to_show(model, rows, request)
     return ExplainResult(

@@ -15,11 +15,14 @@ from stablerisk.shared.stages.evaluation import (
     SplitStatistics,
     TestDetails,
 )
+from stablerisk.shared.stages.monitoring import FollowedRows, Level
+from stablerisk.shared.stages.scores import ScoreTable
 from stablerisk.shared.storage.workspace import stage_key
 from stablerisk.shared.study.model import Evaluate, Range, Ray
 from stablerisk.shared.study.settings import Features, Train
 
 Challenger = Literal["recalibrated", "retrained"]
+REASONS = ("reason_1", "reason_2", "reason_3")
 
 
 class PretrainingCohort(Input):
@@ -33,6 +36,8 @@ class Fit(Input):
 
     cohort: CohortTables
     features: Features
+    # If not, `features.kinds` holds those of the source, and the cohort may lack some.
+    kinds_are_stated: bool = True
     train: Train
     design: str
     horizon_days: int
@@ -45,6 +50,8 @@ class Fit(Input):
     balanced: bool
     crosswalk: CrosswalkResult | None = None
     pretraining: PretrainingCohort | None = None
+    # A digest of the code of the user's own classes.
+    plugin_code: str | None = None
 
     def with_settings(self, settings: dict[str, Any]) -> Self:
         """With values under dotted keys such as `train.weights.latent`."""
@@ -75,6 +82,28 @@ class AutoChoice(Result):
     chosen: str
     why: str
     steps: list[AutoStep] = []
+
+
+class Candidate(Result):
+    name: str
+    share: float
+    # On the rows that the shares were chosen on.
+    log_loss: float
+
+
+class Selection(Result):
+    """What `train.backbone: auto` fitted, and the slope that it put on the blend's log odds."""
+
+    candidates: list[Candidate]
+    slope: float
+
+
+class Gains(Result):
+    """The model's lead over plain boosting, in two parts that add up to it."""
+
+    # The unadapted model less boosting, and the model less the unadapted one. None where the two are one model.
+    backbone: Lead | None
+    adaptation: Lead | None
 
 
 class Weighting(Result):
@@ -115,6 +144,7 @@ class Procedure(Result):
     # Whether the weights for censoring depend on the record, and not on the date alone.
     censoring_modelled: bool
     pretrained: Pretrained | None = None
+    selection: Selection | None = None
     auto: AutoChoice | None = None
     weighting: Weighting | None = None
     crosswalk: list[Move] | None = None
@@ -127,6 +157,8 @@ class TrainResult(Result):
     metrics: dict[str, Metrics]
     threshold: float
     tests: dict[str, TestDetails]
+    # By test split, if there are baselines.
+    gains: dict[str, Gains] = {}
     by_month: list[GroupMetrics]
     statistics: dict[str, SplitStatistics]
     outcome_drift: OutcomeDrift | None
@@ -143,6 +175,7 @@ class TrainRequest(Request[TrainResult]):
 
     fit: Fit
     evaluate: Evaluate
+    scores: ScoreTable | None = None
     # The study's own seed, which the bootstrap uses.
     seed: int
     baselines: bool
@@ -164,13 +197,25 @@ class ContestResult(Result):
     thresholds: dict[str, float] = {}
     # Each challenger less the model in service.
     leads: dict[str, Lead] = {}
+    # Of a challenger that won, on the rows of its `metrics`.
+    details: TestDetails | None = None
     # How the retrained challenger was fitted.
     procedure: Procedure | None = None
     # False if too few labels were older than the judged ones, so that models were judged on other subjects alone.
     judged_on_later_dates: bool = False
     # After the verdict, the winner's intercept is set from the latest whole years, the judged date included.
     recalibration: Recalibration | None = None
+    # What the follow-up so far then showed of the winner, if that moved its intercept.
+    level: Level | None = None
     warnings: list[str] = []
+
+
+class Relevelling(Input):
+    followed: FollowedRows
+    # Whether monitoring found the level of the model in service wrong.
+    is_needed: bool
+    # Missing claims look like a fall in risk.
+    may_fall: bool
 
 
 class ContestRequest(Request[ContestResult]):
@@ -189,6 +234,10 @@ class ContestRequest(Request[ContestResult]):
     simulated: bool
     # Each line of models owns its folders, so that pruning one leaves the others whole.
     line: str
+    evaluate: Evaluate = Evaluate()
+    scores: ScoreTable | None = None
+    relevelling: Relevelling | None = None
+    crosswalk_is_edited: bool = False
 
 
 class Trial(Result):
@@ -268,6 +317,22 @@ class ScoreRequest(Request[ScoreResult]):
     rows: int
     model: str
     model_edits: str | None
+
+
+class ReasonsResult(Result):
+    rows: int
+
+
+class ReasonsRequest(Request[ReasonsResult]):
+    """The main reasons of each row whose risk is at least `least_risk`."""
+
+    stage = "reasons"
+    engine = "ray"
+    result_type = ReasonsResult
+    products = ("reasons",)
+
+    scored: ScoreRequest
+    least_risk: float
 
 
 class Factor(Result):
