@@ -42,6 +42,8 @@ class Situation:
     stray_claim: bool = False
     # False where the record says so little that no model is sure to beat chance, and so to be put in service.
     is_served: bool = True
+    # False if the first day's model serves on the later days too.
+    is_retrained: bool = True
 
 
 SITUATIONS = {
@@ -54,9 +56,9 @@ SITUATIONS = {
     "no_enrolment": Situation({"enrolment": False}),
     "admissions_only": Situation(HOSPITAL, (date(2016, 7, 1),), horizon_days=365, is_served=False),
     "seasons": Situation({"seasons": True}, QUARTERS, every_months=3),
-    # The 180 days from October span both seasons, so a risk that knows no season can be right.
-    "all_at_once": Situation(HARD, QUARTERS[3:], every_months=3),
-    "all_without_enrolment": Situation(HARD | {"enrolment": False}, QUARTERS[3:], every_months=3),
+    # Served risk is a whole year's, so it is held against the two halves of a year together.
+    "all_at_once": Situation(HARD, QUARTERS[::2], is_retrained=False),
+    "all_without_enrolment": Situation(HARD | {"enrolment": False}, QUARTERS[::2], is_retrained=False),
 }
 
 
@@ -93,7 +95,6 @@ def _holders_of_job_loss(folder: Path, day: date) -> pd.Series:
 
 
 def _served_scores(study: Study, day: date, workspace: Path) -> pd.DataFrame:
-    stablerisk.retrain(study, day, workspace)
     return DeltaTable(stablerisk.score(study, day, workspace)["predictions"]).to_pandas()
 
 
@@ -108,6 +109,8 @@ def served(situation: Situation, work: Path, patients: int, backbone: str, metho
     study = study_of(situation, work / "claims", backbone, method)
     days = []
     for day in situation.days:
+        if situation.is_served and (situation.is_retrained or not days):
+            stablerisk.retrain(study, day, work / "workspace")
         scores = (_served_scores if situation.is_served else _study_scores)(study, day, work / "workspace")
         truth = true_risk(simulation, OUTCOME, day, situation.horizon_days, steps=6, knows_onset=False)
         jobless = _holders_of_job_loss(work / "claims", day) if simulation.leaving_by_record else []
@@ -173,8 +176,8 @@ def _report(name: str, backbone: str, scores: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--patients", type=int, default=100_000)
-    parser.add_argument("--backbones", nargs="+", default=["logistic", "gru"])
+    parser.add_argument("--patients", type=int, default=150_000)
+    parser.add_argument("--backbones", nargs="+", default=["logistic"])
     parser.add_argument("--situations", nargs="+", default=list(SITUATIONS), choices=SITUATIONS)
     given = parser.parse_args()
     with stablerisk.keep_engines():

@@ -1,7 +1,5 @@
 """What the public commands serve and report, against what the simulator knows to be true."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,9 +13,8 @@ from tests.studies import make_study
 PATIENTS = 20_000
 
 
-def scored(name, work, patients=PATIENTS, seed=0):
-    situation = replace(SITUATIONS[name], switches=SITUATIONS[name].switches | {"seed": seed})
-    return served(situation, work, patients, "logistic", "none")
+def scored(name, work, patients=PATIENTS):
+    return served(SITUATIONS[name], work, patients, "logistic", "none")
 
 
 def ratio(scores):
@@ -38,7 +35,7 @@ def test_mean_served_risk_is_within_a_tenth_of_the_truth(engines, tmp_path, name
 
 
 def test_every_situation_at_once(engines, tmp_path):
-    assert ratio(scored("all_at_once", tmp_path, 40_000, seed=1)) == pytest.approx(1, abs=0.1)
+    assert ratio(scored("all_at_once", tmp_path, 150_000)) == pytest.approx(1, abs=0.1)
 
 
 def test_late_claims_move_neither_the_served_risk_nor_the_reported_auroc(engines, tmp_path):

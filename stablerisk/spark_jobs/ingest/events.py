@@ -12,7 +12,7 @@ from stablerisk.shared.sources.records import CLAIMS
 from stablerisk.shared.storage import tables
 
 # The claims of a bucket: their codes are ids of the `codes` table, and each knows its file.
-STORED_CLAIMS = pl.Schema({**CLAIMS, "codes": pl.List(pl.Int32), "admitted": pl.Date, "file_id": pl.Categorical()})
+STORED_CLAIMS = pl.Schema({**CLAIMS, "codes": pl.List(pl.Int32), "admitted": pl.Date(), "file_id": pl.Categorical()})
 _OF_CODE = ("kind", "system", "code", "level")
 
 
