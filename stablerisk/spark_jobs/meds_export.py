@@ -148,7 +148,7 @@ def run(cluster: Cluster, job: Job[ExportRequest]) -> ExportResult:
     data = job.workspace / request.data.folder
     stored = [data / name for name in ("events", "subjects", "follow_up")]
     buckets = list_buckets(request.data.buckets, [*stored, job.workspace / request.cohort])
-    schema = pl.Schema({"code": pl.String, "description": pl.String, "parent_codes": pl.List(pl.String)})
+    schema = pl.Schema({"code": pl.String(), "description": pl.String(), "parent_codes": pl.List(pl.String)})
     source_codes = read_codes(data).select("kind", "system", "code").iter_rows()
     described = pl.DataFrame([_described(*code) for code in source_codes], schema, orient="row")
     export = _Export(request, job.out, described["code"], hashes_ids=cluster.add_up(buckets, _has_other_ids) > 0)

@@ -39,7 +39,7 @@ def _moves(row: dict[str, Any], code_length: int | None, known: Container[str]) 
     written = row["predecessor"]
     names = (written,) if written in known else _features(written, code_length)
     given = {name: row[name] for name in Move.model_fields if pd.notna(row.get(name))}
-    return [Move(**given | {"predecessor": name, "share": row["share"] / len(names)}) for name in names]
+    return [Move.model_validate(given | {"predecessor": name, "share": row["share"] / len(names)}) for name in names]
 
 
 @dataclass(frozen=True)
