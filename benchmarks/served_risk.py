@@ -14,6 +14,7 @@ from deltalake import DeltaTable
 from sklearn.metrics import roc_auc_score
 
 import stablerisk
+from stablerisk.shared.study.file import with_overrides
 from stablerisk.shared.study.model import Study
 from stablerisk.simulation.patients import true_risk
 from stablerisk.simulation.populations import JOB_LOSS, Simulation
@@ -129,7 +130,10 @@ def errors_by_season(scores: pd.DataFrame) -> tuple[float, float]:
 def reported_and_replayed_auroc(work: Path, patients: int, backbone: str, method: str = "auto") -> tuple[float, float]:
     """With late claims: the AUROC that a study reports, and that of `predict` on the claims paid by each date."""
     write_claims(SITUATIONS["lag"], work / "claims", patients)
-    result = stablerisk.train(study_of(SITUATIONS["lag"], work / "claims", backbone, method), work / "workspace")
+    # The replay reads diagnoses alone from the raw files.
+    inputs = {"features": {"kinds": ["diagnosis"], "derived": ["recency", "groups"]}}
+    study = with_overrides(study_of(SITUATIONS["lag"], work / "claims", backbone, method), inputs)
+    result = stablerisk.train(study, work / "workspace")
     rows = DeltaTable(result["predictions"]).to_pandas().query("split == 'test_pre'").dropna(subset="label")
     model = stablerisk.load_model(result["model"])
     subjects = DeltaTable(result["subjects"]).to_pandas()
@@ -176,7 +180,7 @@ def _report(name: str, backbone: str, scores: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--patients", type=int, default=150_000)
+    parser.add_argument("--patients", type=int, default=100_000)
     parser.add_argument("--backbones", nargs="+", default=["logistic"])
     parser.add_argument("--situations", nargs="+", default=list(SITUATIONS), choices=SITUATIONS)
     given = parser.parse_args()

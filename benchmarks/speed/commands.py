@@ -12,7 +12,7 @@ _EVERY_HALF_YEAR = {"kind": "landmark", "every_months": 6, "horizon_days": 180}
 
 
 def study_of(path, file_format="marketscan", **sections):
-    """Heart failure within 180 days, with every other setting at its default."""
+    """Heart failure within 180 days, with every other setting at its release's default."""
     cohort = {"outcome": "heart_failure", "design": _EVERY_HALF_YEAR}
     return {"source": {"format": file_format, "path": Path(path).resolve()}, "cohort": cohort, **sections}
 
