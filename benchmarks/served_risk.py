@@ -182,15 +182,16 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
     parser.add_argument("--patients", type=int, default=100_000)
     parser.add_argument("--backbones", nargs="+", default=["logistic"])
+    parser.add_argument("--method", default="auto")
     parser.add_argument("--situations", nargs="+", default=list(SITUATIONS), choices=SITUATIONS)
     given = parser.parse_args()
     with stablerisk.keep_engines():
         for name in given.situations:
             work = given.work.resolve() / f"served-{name}-{given.patients}"
             for backbone in given.backbones:
-                _report(name, backbone, served(SITUATIONS[name], work, given.patients, backbone))
+                _report(name, backbone, served(SITUATIONS[name], work, given.patients, backbone, given.method))
                 if name == "lag":
-                    aurocs = reported_and_replayed_auroc(work, given.patients, backbone)
+                    aurocs = reported_and_replayed_auroc(work, given.patients, backbone, given.method)
                     print("  AUROC reported {:.3f}, on the claims paid by each date {:.3f}".format(*aurocs))
 
 

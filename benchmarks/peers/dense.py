@@ -85,7 +85,7 @@ def summaries(view, rows, longest, encoder):
     start, end = rows.window()
     parts = (
         padded(view.visits, start[some], end[some], longest)
-        for some in np.array_split(np.arange(len(rows)), len(rows) // AUTOENCODER_BATCH)
+        for some in np.array_split(np.arange(len(rows)), len(rows) // AUTOENCODER_BATCH + 1)
     )
     counts, latents = zip(*((visits.sum(dim=1), encoder(visits).relu().flatten(1)) for visits in parts), strict=True)
     return torch.cat(counts), torch.cat(latents)
