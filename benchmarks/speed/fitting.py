@@ -10,11 +10,11 @@ import torch
 from benchmarks.peers import dense
 from benchmarks.speed.measuring import measured, show
 from stablerisk.pipeline.fitting import training_inputs
-from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.ray_training.evaluation.description import code_shift
 from stablerisk.ray_training.evaluation.metrics import Scored
 from stablerisk.ray_training.fitting.learners import Neural
 from stablerisk.ray_training.fitting.loop import Context, Trainer
+from stablerisk.ray_training.fitting.vocabulary_learning import learn_vocabulary
 from stablerisk.ray_training.methods import reweight
 from stablerisk.ray_training.models.network import Network
 from stablerisk.ray_training.stages.experiment import Experiment
@@ -89,7 +89,7 @@ def training(bench):
     parts = [
         rows.where(np.arange(len(rows)) < size) for rows, size in ((task.train, TRAIN_ROWS), (task.valid, VALID_ROWS))
     ]
-    vocabulary = Vocabulary.learn(parts[:1], task.features, None, task.group)
+    vocabulary = learn_vocabulary(parts[:1], task.features, None, task.group)
     train, valid = map(vocabulary.encode, parts)
     samples = bench.work / "samples.json"
     samples.write_text(json.dumps({"train": _samples(train), "valid": _samples(valid)}))
