@@ -90,7 +90,7 @@ def training(bench):
         rows.where(np.arange(len(rows)) < size) for rows, size in ((task.train, TRAIN_ROWS), (task.valid, VALID_ROWS))
     ]
     vocabulary = learn_vocabulary(parts[:1], task.features, None, task.group)
-    train, valid = map(vocabulary.encode, parts)
+    train, valid = (vocabulary.encode_for_fitting(rows, task.horizon_days, survival=False) for rows in parts)
     samples = bench.work / "samples.json"
     samples.write_text(json.dumps({"train": _samples(train), "valid": _samples(valid)}))
     for backbone in ("gru", "retain", "dipole"):
