@@ -221,7 +221,7 @@ def test_a_study_that_can_have_no_rows_is_refused_with_the_remedy(keys, remedy):
     ],
 )
 def test_a_study_that_can_have_rows_is_not_refused(keys):
-    cohort(**keys)
+    assert cohort(**keys).model_fields_set >= set(keys)
 
 
 def test_a_cohort_is_described_in_sentences():

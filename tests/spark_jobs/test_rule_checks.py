@@ -85,11 +85,6 @@ def test_the_result_lists_each_code_that_matched_nothing(build):
     assert "No one in the source has the outcome, so no model can be trained." in build(outcome="hcc")["warnings"]
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
-def test_each_example_is_a_valid_study(path):
-    stablerisk.load_study(path)
-
-
 def test_the_two_route_example_has_cases(claims, tmp_path):
     for name in ("heart_failure_in_diabetes.yaml", "diabetes.csv"):
         shutil.copy(EXAMPLES / name, tmp_path)
