@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import stablerisk
 from stablerisk import recipes
 from stablerisk.cli.commands import app
+from tests import reference
 from tests.commands.clinic import write_clinic
 from tests.studies import make_study
 
@@ -91,3 +92,7 @@ def test_links_lead_somewhere(page):
 def test_the_wheel_holds_every_file_of_the_package(wheel):
     files = {str(path.relative_to(ROOT)) for path in (ROOT / "stablerisk").rglob("*.*") if path.suffix != ".pyc"}
     assert files <= set(zipfile.ZipFile(wheel).namelist())
+
+
+def test_the_reference_has_every_key_as_the_types_have_it():
+    assert reference.PAGE.read_text() == reference.page(), "Run `python -m tests.reference`."

@@ -29,12 +29,15 @@ Words = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
 class CodeFile(Section):
     file: str
-    # Which of the file's conditions are meant, or `all`.
+    """A CSV file of codes, which are added to those that the rule lists itself."""
     condition: Words = ()
-    # Only rows with one of these cells in each of these columns.
+    """Which of the file's conditions are meant, or `all`."""
     where: dict[str, Words] = {}
+    """For each column named, the cells that a row must have one of."""
     column: str | None = None
+    """The column of codes, if its name does not show it."""
     system: str | None = None
+    """The system of the codes, such as `icd10`, if the file does not show it."""
 
 
 @dataclass(frozen=True)

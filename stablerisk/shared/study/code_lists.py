@@ -37,13 +37,19 @@ def some(names: list[str], most: int = _MOST_NAMED) -> str:
 
 class CodeList(Section):
     icd9: tuple[str, ...] = ()
+    """ICD-9-CM diagnoses, as codes, prefixes, patterns such as `250.x0`, or ranges."""
     icd10: tuple[str, ...] = ()
+    """ICD-10-CM diagnoses, as codes, prefixes, patterns, or ranges such as `I20-I25`."""
     icd9_procedure: tuple[str, ...] = ()
+    """ICD-9-CM procedures."""
     icd10_procedure: tuple[str, ...] = ()
+    """ICD-10-PCS procedures."""
     ndc: tuple[str, ...] = ()
+    """National Drug Codes, of products or packages."""
     cpt: tuple[str, ...] = ()
-    # Whole codes of any system, or of the one named before a colon, as in snomed:44054006.
+    """CPT and HCPCS codes."""
     codes: tuple[str, ...] = ()
+    """Whole codes of any system, or of the one named before a colon, as in `snomed:44054006`."""
 
     _as_lists = field_validator(*PREFIX_SYSTEMS, "codes", mode="before")(listed)
 

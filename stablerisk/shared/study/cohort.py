@@ -29,13 +29,21 @@ Age = Annotated[int, Field(ge=0, le=150)]
 
 class Landmark(Section):
     kind: Literal["landmark"]
+    """Predicts on given dates from what was known then. Use this design for a model that goes into service."""
     horizon_days: PositiveDays
+    """The days after the prediction date within which the outcome counts."""
     dates: tuple[Day, ...] = ()
+    """The prediction dates."""
     every_months: Annotated[int, Field(ge=1, le=1200)] | None = None
+    """The months between prediction dates, which go on from the last of `dates` or from `start`."""
     start: Day | None = None
+    """The first of the dates of `every_months`. By default it is a year after the data begins."""
     index: Rule | None = None
+    """An event, such as `admission`, that gives each subject a prediction date of their own."""
     offset_days: Days = 0
+    """The days from the index event to the prediction date."""
     each: bool = False
+    """Whether every index event gets a row, and not only a subject's first."""
 
     @model_validator(mode="after")
     def _one_kind_of_date(self) -> Self:
@@ -59,11 +67,17 @@ class Landmark(Section):
 
 class CaseControl(Section):
     kind: Literal["case_control"]
+    """Matches each case with controls, as Lee, Yin and Zhang (2023) do. It ranks patients and gives no absolute
+    risk."""
     # 0 would put the outcome's own claim into the history.
     window_days: PositiveDays
+    """The days from the end of the history to the outcome, or to a control's last event."""
     controls: PositiveInt = 1
+    """The most controls for each case."""
     match_on: tuple[MatchKey, ...] = ("sex", "birth_year", "visits", "month")
+    """What a case and its controls must have in common."""
     coarsen: dict[MatchKey, PositiveInt] = {}
+    """The width of the bands in which a number is matched, such as `{birth_year: 5}`."""
 
     @model_validator(mode="after")
     def _coarsens_what_it_matches(self) -> Self:
@@ -74,35 +88,59 @@ class CaseControl(Section):
 
 class Horizon(Section):
     kind: Literal["horizon"]
+    """Follows subjects from an index event and hides the end of each record. It gives no absolute risk."""
     index: Rule
+    """The event from which each subject is followed."""
     index_at: Literal["last", "first"] = "last"
+    """Whether an index rule with a `count` is dated at its last match or its first."""
     horizon_days: PositiveDays
+    """The days after the index within which the outcome counts."""
     min_lead_days: Days = 0
+    """Subjects whose outcome comes sooner than this after the index are left out."""
     mask_days: PositiveDays = 182
+    """The days before the outcome, or before the end of follow-up, that are hidden from the model."""
     min_follow_up_days: Days = 0
+    """Subjects who were followed for fewer days after the index are left out."""
     match: Literal["none", "propensity"] = "none"
+    """Whether cases and controls are matched one to one on a propensity score of their visits."""
 
 
 class Table(Section):
     """The user's own rows: `subject_id`, `prediction_date` and, in place of an outcome, `label`."""
 
     kind: Literal["table"]
+    """Takes the subjects and prediction dates from your own file."""
     file: str
+    """A CSV or Parquet file with `subject_id`, `prediction_date` and perhaps `label`, or a MEDS label file."""
     horizon_days: PositiveDays
+    """The days after the prediction date within which the outcome counts."""
 
 
 class Cohort(Section):
     outcome: Rule | None = None
+    """What is predicted. Only a `table` design whose file has labels can do without it."""
     design: Annotated[Landmark | CaseControl | Horizon | Table, Field(discriminator="kind")]
+    """How prediction dates are chosen and rows are labelled."""
     require: tuple[Rule, ...] = ()
+    """Rules that a subject must have met, by what was known on the prediction date."""
     exclude: tuple[Rule, ...] = ()
+    """Rules that a subject must not have met, by what was known on the prediction date."""
     exclude_ever: tuple[Rule, ...] = ()
+    """Rules that a subject must never meet. Only `case_control` and `horizon` designs may look ahead so."""
     min_visits: NonNegativeInt = 1
+    """The fewest visits known on the prediction date. For a `table` design the default is 0."""
     min_age: Age | None = None
+    """The youngest age on the prediction date, in completed years."""
     max_age: Age | None = None
+    """The oldest age on the prediction date, in completed years."""
     min_history_days: Days | None = None
+    """The days of follow-up needed before the date. A landmark study needs 365 by default, or its washout if that is
+    shorter, and none for `death`."""
     washout_days: Days | None = None
+    """Whoever had the outcome in these days is left out. By default that is all of history, but 0 days for `admission`,
+    `emergency_visit` and `paid_above`, which recur."""
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    """The number of cross-validation folds for `compare`, drawn by subject or by matched set."""
 
     @model_validator(mode="before")
     @classmethod

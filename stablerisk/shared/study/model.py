@@ -24,9 +24,13 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 class Shift(Section):
     date: Day
+    """The day on which the change took effect."""
     adapt_until: Day | None = None
+    """The last day that fitting may see. By default it is three months after `date`."""
     lookback_days: PositiveDays = 365
+    """The days before each prediction date over which a landmark study measures the shift."""
     random_post_split: bool = False
+    """Whether a `case_control` design divides its sets after the shift at random, and not by date."""
 
     @property
     def until(self) -> Day:
@@ -41,12 +45,15 @@ class Shift(Section):
 
 class Evaluate(Section):
     bootstrap: Annotated[int, Field(ge=20, le=10_000)] = 200
+    """The number of resamples behind each interval. Fewer, down to 50, are drawn for over 150,000 rows."""
     by: tuple[str, ...] = ("sex", "age_band")
-    # What `explain` ranks by: a code's total contribution to a patient, or its mean over the visits that have it.
+    """The groups to report on: `sex`, `age_band`, `race`, `marital_status`, or a `table` source's `attributes`."""
     contribution: Literal["total", "mean"] = "total"
+    """Whether `explain` ranks a code by its total contribution to a patient, or by its mean for each visit."""
     scores: tuple[Score, ...] = ()
-    # The share of patients that a team can act on.
+    """Scores to compare the model with: comorbidity indexes, or your own from a file."""
     capacity: float = 0.05
+    """The share of patients that a team can act on, between 0 and 1. It is also the size of a work list."""
 
     @field_validator("scores", mode="before")
     @classmethod
@@ -72,8 +79,11 @@ class Evaluate(Section):
 
 class Range(Section):
     low: float
+    """The smallest value to try."""
     high: float
+    """The largest value to try."""
     log: bool = False
+    """Whether values are drawn on a log scale."""
 
     @model_validator(mode="after")
     def _can_be_sampled(self) -> Self:
@@ -84,17 +94,26 @@ class Range(Section):
 
 class Tune(Section):
     trials: Annotated[int, Field(ge=1, le=100_000)] = 20
+    """How many combinations of settings are tried."""
     space: dict[str, tuple[Any, ...] | Range] = {}
+    """For each dotted key, a list of values or a range. By default the main settings of the backbone are searched."""
 
 
 class Compare(Section):
     outcomes: tuple[Rule, ...] = ()
+    """The outcomes to compare. An axis that is left out takes the study's own value."""
     windows: tuple[PositiveDays, ...] = ()
+    """The horizons to compare, in days; for a `case_control` design, its windows."""
     backbones: tuple[Annotated[str, AfterValidator(lambda name: known_backbone(name, AUTO))], ...] = ()
+    """The backbones to compare."""
     methods: tuple[Method, ...] = ()
+    """The methods of adaptation to compare."""
     seeds: Annotated[tuple[Seed, ...], Field(max_length=MAX_SEEDS)] = ()
+    """The training seeds of each combination, as a list or as a number of seeds."""
     vary: dict[str, tuple[Any, ...]] = {}
+    """Further axes: for each dotted key, the values to compare."""
     metric: str = "auprc"
+    """The metric that is tabulated and tested."""
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -108,18 +127,24 @@ class Compare(Section):
 
 class Retrain(Section):
     metric: Literal["brier", "auroc", "auprc", "log_loss"] = "brier"
-    # Without it, the lag is estimated from the data.
+    """The metric by which a challenger must beat the model in service."""
     claims_lag_days: Days | None = None
+    """The days that claims take to arrive. By default it is estimated from the data. Every command uses it."""
     mlflow: str | None = None
-    # A winner waits for `approve`.
+    """An MLflow tracking URI to log each model to. It needs the `mlflow` extra."""
     approval: bool = False
+    """Whether a winning model waits for the `approve` command before it goes into service."""
 
 
 class Spark(Section):
     master: str | None = None
+    """The address of a Spark cluster, such as `spark://spark-master:7077`."""
     memory: str = "6g"
+    """The largest heap of the embedded Spark, such as `8g` or `1500m`."""
     conf: dict[str, str] = {}
+    """Further Spark properties."""
     submit_args: tuple[str, ...] = ()
+    """Further arguments of `spark-submit`."""
 
     @field_validator("memory")
     @classmethod
@@ -134,25 +159,42 @@ class Spark(Section):
 
 class Ray(Section):
     address: str | None = None
+    """The address of a Ray cluster's job server, such as `http://ray-head:8265`."""
     workers: PositiveInt | None = None
+    """The number of training workers. Embedded, the default is one, or one for each GPU."""
     gpus: bool | None = None
+    """Whether networks are fitted on GPUs. By default they are if there are any."""
     cpus_per_worker: PositiveInt | None = None
+    """The cores of each worker. Embedded, the default is half of the machine's, and eight at most."""
 
 
 class Study(Section):
     name: str = Field("study", min_length=1)
+    """The study's name. Its models in service are kept under this name, so a new name starts a new history."""
     seed: Seed = 0
+    """The seed of every random choice, including which subjects are kept for testing."""
     source: Source
+    """Where the records are, and how to read them."""
     cohort: Cohort
+    """Who gets a prediction, on which dates, and what counts as the outcome."""
     features: Features = Features()
+    """Which parts of a subject's record are the model's inputs."""
     shift: Shift | Literal["auto"] | None = None
+    """A known change in the data, to adapt to and to test after. `auto` takes the strongest one that `drift` finds."""
     train: Train = Train()
+    """Which model is fitted, and how."""
     evaluate: Evaluate = Evaluate()
+    """What the model is compared with, and for which groups its accuracy is reported."""
     tune: Tune | None = None
+    """A search for the best settings. If the study has one, every fit searches first."""
     compare: Compare | None = None
+    """A grid of studies, which the `compare` command fits and tabulates."""
     retrain: Retrain = Retrain()
+    """How a retraining run chooses the model in service."""
     spark: Spark = Spark()
+    """Where Spark runs. By default it is embedded on this machine."""
     ray: Ray = Ray()
+    """Where Ray runs. By default it is embedded on this machine."""
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -43,12 +43,15 @@ class Repeated(Section):
     """Met on the last day of a chain of `count`, each at least `days_apart` after the one before."""
 
     name: str | None = None
+    """The rule's label in attrition tables and reports."""
     count: Annotated[int, Field(ge=1, le=1000)] = 1
+    """The number of matches that are needed. The rule is met on the day of the last."""
     days_apart: Days = 1
-    # The most days from the first of the chain to its last.
+    """The fewest days between two matches that count."""
     within_days: Days | None = None
-    # Only events of this many days, which end on the row's date, are in view.
+    """The most days from the first match to the last; for `all`, from the earliest of its rules to the latest."""
     last_days: PositiveDays | None = None
+    """In `require` and `exclude`, only the events of this many days up to the prediction date count."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
@@ -65,9 +68,11 @@ class Repeated(Section):
 
 class CodeSet(CodeList, Repeated):
     setting: Settings = ()
+    """The settings of care in which a code counts. By default it counts in any."""
     position: Literal["primary"] | None = None
-    # Codes that never match, though a wider pattern above holds them.
+    """With `primary`, only a claim's first code counts."""
     without: CodeList | None = None
+    """Codes that never match, though a wider pattern holds them."""
 
     def selects(self, codes: pl.DataFrame) -> np.ndarray:
         """Which source codes match. Setting and position belong to events, and are left to the caller."""
@@ -77,7 +82,9 @@ class CodeSet(CodeList, Repeated):
 
 class BySex(Section):
     male: float
+    """The threshold for men."""
     female: float
+    """The threshold for women."""
 
 
 def unit_key(unit: str | None) -> str:
@@ -92,10 +99,15 @@ def unit_key(unit: str | None) -> str:
 
 class LabRule(Repeated):
     lab: Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
+    """The codes of the lab test."""
     above: float | BySex | None = None
+    """A result over this number matches."""
     below: float | BySex | None = None
+    """A result under this number matches."""
     unit: str | None = None
+    """The unit of the threshold. It is needed if the results come in several units."""
     setting: Settings = ()
+    """The settings of care in which a result counts. By default it counts in any."""
 
     @model_validator(mode="after")
     def _one_threshold(self) -> Self:
@@ -114,6 +126,7 @@ class LabRule(Repeated):
 
 class NamedEvent(Repeated):
     event: Event
+    """A death, a hospital stay or an emergency visit. The word alone, such as `death`, is the same rule."""
 
     @model_validator(mode="after")
     def _dies_once(self) -> Self:
@@ -124,6 +137,7 @@ class NamedEvent(Repeated):
 
 class PaidAbove(Repeated):
     paid_above: Annotated[float, Field(ge=0)]
+    """An outcome that is met when the amounts paid within the horizon add up to more than this."""
 
     @model_validator(mode="after")
     def _is_a_total(self) -> Self:
@@ -134,6 +148,7 @@ class PaidAbove(Repeated):
 
 class AnyOf(Repeated):
     any: Annotated[tuple["Rule", ...], Field(min_length=1)]
+    """Rules of which one must be met."""
 
     @property
     def parts(self) -> tuple["AnyRule", ...]:
@@ -142,6 +157,7 @@ class AnyOf(Repeated):
 
 class AllOf(Repeated):
     all: Annotated[tuple["Rule", ...], Field(min_length=1)]
+    """Rules that must all be met."""
 
     @property
     def parts(self) -> tuple["AnyRule", ...]:

@@ -15,11 +15,17 @@ class OwnScore(Section):
     """A table of the user's own score. A row of the cohort takes its subject's latest value."""
 
     file: Annotated[str, Field(min_length=1)]
+    """A CSV or Parquet file of the score's values."""
     subject: Column = "subject_id"
+    """The column of subject ids."""
     date: Column = "date"
+    """The column of the dates on which the values were known."""
     value: Column = "value"
+    """The column of values."""
     name: str | None = None
+    """The score's name in reports. By default it is the name of its column."""
     lower_is_riskier: bool = False
+    """Whether a lower value means a higher risk."""
 
     @field_validator("file", mode="before")
     @classmethod

@@ -4,8 +4,8 @@ These are plain dataclasses, validated by pydantic only when a study is read, so
 """
 
 import re
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from stablerisk.shared.errors import suggestion
 
@@ -21,6 +21,7 @@ TABULAR: tuple[Backbone, ...] = ("logistic", "boosting")
 SURVIVAL_ONLY: tuple[Backbone, ...] = ("deephit",)
 AUTO = "auto"
 Head = Literal["binary", "survival"]
+Number = TypeVar("Number", bound=float | None)
 _NETWORK_SETTINGS = "hidden layers dropout learning_rate weight_decay sparsity batch_size epochs patience".split()  # noqa: SIM905
 
 
@@ -66,20 +67,40 @@ METHOD_NEEDS: dict[Method, Needs] = {
 }
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The range of a number. Past an upper limit a fit runs out of memory or time, so the value is taken for a slip."""
+
+    above: float | None = None
+    at_least: float | None = None
+    below: float | None = None
+    at_most: float | None = None
+
+    def check(self, name: str, value: float) -> None:
+        if self.above is not None and value <= self.above:
+            raise ValueError(f"{name} must be above {self.above:,}")
+        if self.at_least is not None and value < self.at_least:
+            raise ValueError(f"{name} must be {self.at_least:,} or more")
+        if self.below is not None and value >= self.below:
+            raise ValueError(f"{name} must be below {self.below:,}")
+        if self.at_most is not None and value > self.at_most:
+            raise ValueError(f"{name} must be {self.at_most:,} at most")
+
+
+def limited(default: Number, **limits: float) -> Number:
+    """A field with its default, and the `Limits` that `Settings.check_limits` holds it to."""
+    return field(default=default, metadata={"limits": Limits(**limits)})
+
+
+@dataclass(frozen=True)
 class Settings:
     __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}
 
-    def require_positive(self, *names: str, or_zero: bool = False) -> None:
-        for name in names:
-            value = getattr(self, name)
-            if value is not None and (value < 0 or (value == 0 and not or_zero)):
-                raise ValueError(f"{name} must be {'0 or more' if or_zero else 'above 0'}")
-
-    def require_at_most(self, **limits: float) -> None:
-        """Past these a fit runs out of memory or time, so the value is taken for a slip."""
-        for name, limit in limits.items():
-            if (getattr(self, name) or 0) > limit:
-                raise ValueError(f"{name} must be {limit:,} at most")
+    def check_limits(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if "limits" in each.metadata and value is not None:
+                each.metadata["limits"].check(each.name, value)
 
 
 @dataclass(frozen=True)
@@ -87,10 +108,15 @@ class OwnTable(Settings):
     """The user's own numbers: a file, and the names of its columns."""
 
     file: str
+    """A CSV or Parquet file, or a folder of them."""
     values: tuple[str, ...]
+    """The columns of numbers to use as inputs."""
     subject: str = "subject_id"
+    """The column of subject ids."""
     date: str = "date"
+    """The column of the dates on which the values were measured."""
     known_on: str | None = None
+    """The column of the dates on which the values became known, if that was later."""
 
     def __post_init__(self) -> None:
         if not self.values or not all(name.strip() for name in (self.file, self.subject, self.date, *self.values)):
@@ -99,19 +125,25 @@ class OwnTable(Settings):
 
 @dataclass(frozen=True)
 class Features(Settings):
-    # Unless stated, every kind that the source has.
     kinds: tuple[Kind, ...] | None = None
+    """The kinds of event whose codes are inputs and whose days count as visits. By default, all in the source."""
     derived: tuple[Derived, ...] = ("care", "recency", "groups", "labs")
-    code_length: int | None = 3
+    """The inputs that are computed from the events, beside the codes themselves."""
+    code_length: int | None = limited(3, above=0, at_most=100)
+    """The characters that are kept of an ICD diagnosis. `null` keeps the whole code."""
     demographics: tuple[Attribute, ...] = ("age", "sex")
+    """The subject's attributes that are inputs."""
     time: bool = True
-    max_visits: int = 100
-    lab_bins: int = 5
+    """Whether the timing of events is an input: intervals, windows, recencies and trends."""
+    max_visits: int = limited(100, above=0, at_most=100_000)
+    """The most visits that a model reads. A longer history keeps its latest."""
+    lab_bins: int = limited(5, above=0, at_most=100)
+    """The number of quantile bins for a lab result that has no reference range."""
     tables: tuple[OwnTable, ...] = ()
+    """Your own numbers, such as assessments. A row takes the latest that were known on its date."""
 
     def __post_init__(self) -> None:
-        self.require_positive("code_length", "max_visits", "lab_bins")
-        self.require_at_most(code_length=100, max_visits=100_000, lab_bins=100)
+        self.check_limits()
         if self.kinds is not None and not self.kinds:
             raise ValueError("kinds needs at least one kind of event")
         if len(set(self.own_values)) < len(self.own_values):
@@ -129,87 +161,108 @@ class Features(Settings):
 class Weights(Settings):
     """Both losses are divided by their value at equal weights, so alpha and beta matter only as a ratio."""
 
-    alpha: float = 1.0
-    beta: float = 1.0
-    latent: int = 32
-    learning_rate: float = 0.01
-    steps: int = 300
-    min_effective_share: float = 0.55
+    alpha: float = limited(1.0, at_least=0)
+    """The weight of the loss between the distributions of codes. Only its ratio to `beta` matters."""
+    beta: float = limited(1.0, at_least=0)
+    """The weight of the loss between the latent distributions."""
+    latent: int = limited(32, above=0, at_most=1024)
+    """The size of the autoencoder's latent vector."""
+    learning_rate: float = limited(0.01, above=0, at_most=10)
+    """The step size of the descent that finds the weights."""
+    steps: int = limited(300, above=0, at_most=100_000)
+    """The most steps of that descent."""
+    min_effective_share: float = limited(0.55, at_least=0, at_most=1)
+    """Weighting stops before the effective sample size falls below this share of the rows."""
 
     def __post_init__(self) -> None:
-        self.require_positive("latent", "learning_rate", "steps")
-        self.require_positive("alpha", "beta", "min_effective_share", or_zero=True)
-        self.require_at_most(latent=1024, learning_rate=10, steps=100_000, min_effective_share=1)
+        self.check_limits()
         if self.alpha + self.beta == 0:
             raise ValueError("alpha and beta cannot both be 0")
 
 
 @dataclass(frozen=True)
 class Trees(Settings):
-    leaves: int = 8
-    learning_rate: float = 0.06
-    # The ridge penalty on a leaf's value.
-    penalty: float = 10.0
-    # The share of the inputs that each split may choose from.
-    input_share: float = 0.5
+    leaves: int = limited(8, at_least=2, at_most=1024)
+    """The most leaves of a tree."""
+    learning_rate: float = limited(0.06, above=0, at_most=1)
+    """The share of each tree's prediction that is added to the model."""
+    penalty: float = limited(10.0, at_least=0)
+    """The ridge penalty on a leaf's value."""
+    input_share: float = limited(0.5, above=0, at_most=1)
+    """The share of the inputs that each split may choose from."""
 
     def __post_init__(self) -> None:
-        self.require_positive("learning_rate", "input_share")
-        self.require_positive("penalty", or_zero=True)
-        self.require_at_most(leaves=1024, learning_rate=1, input_share=1)
-        if self.leaves < 2:
-            raise ValueError("leaves must be 2 or more")
+        self.check_limits()
 
 
 @dataclass(frozen=True)
 class Pretrain(Settings):
     study: str
+    """The study file whose cohort the model is fitted on first."""
     finetune: bool = True
+    """Whether fitting goes on with this study's cohort. If not, the pretrained model is only recalibrated."""
 
 
 @dataclass(frozen=True)
 class Train(Settings):
     backbone: str = AUTO
+    """The kind of model: `auto`, a built-in backbone, or your own class as `my_package:MyModel`."""
     method: Method = "auto"
+    """How the model is adapted to a shift. `auto` keeps the remedies that help on held-out rows."""
     head: Head = "binary"
-    seed: int | None = None
-    hidden: int = 64
-    layers: int = 1
-    dropout: float = 0.2
-    learning_rate: float = 0.003
-    weight_decay: float = 0.1
-    sparsity: float = 1.5
-    batch_size: int = 128
-    epochs: int = 40
-    patience: int = 3
-    adversary: float = 0.1
-    time_bins: int = 20
-    ranking: float = 0.1
+    """Whether a network predicts the outcome at the horizon, or its cumulative incidence up to it."""
+    seed: int | None = limited(None, at_least=0, at_most=2**31 - 1)
+    """A seed for the fit alone, which leaves the cohort and its splits as they are. By default it is the study's."""
+    hidden: int = limited(64, above=0, at_most=2048)
+    """The width of a network's layers, a multiple of 4."""
+    layers: int = limited(1, above=0, at_most=16)
+    """The number of a network's layers."""
+    dropout: float = limited(0.2, at_least=0, below=1)
+    """The share of a network's units that are dropped in training."""
+    learning_rate: float = limited(0.003, above=0, at_most=1)
+    """The learning rate of a network's optimiser, AdamW."""
+    weight_decay: float = limited(0.1, at_least=0, at_most=100)
+    """The weight decay of AdamW."""
+    sparsity: float = limited(1.5, at_least=0, at_most=1000)
+    """The evidence, in standard errors, below which a network shrinks a code to 0. With 0, none is shrunk."""
+    batch_size: int = limited(128, above=0, at_most=1_000_000)
+    """The rows of each training step, which are shared among the workers."""
+    epochs: int = limited(40, above=0, at_most=10_000)
+    """The most epochs that a network is trained for. An epoch has between 20 and 1,000 steps."""
+    patience: int = limited(3, above=0, at_most=10_000)
+    """The epochs without a better validation loss after which training stops."""
+    adversary: float = limited(0.1, at_least=0, at_most=1000)
+    """The strength of the gradient reversal in the methods `dg` and `adadiag`."""
+    time_bins: int = limited(20, above=0, at_most=1000)
+    """The number of time bins of the survival head."""
+    ranking: float = limited(0.1, at_least=0, at_most=1000)
+    """The weight of the survival head's ranking loss."""
     weights: Weights = Weights()
+    """The settings of the method `reweight`."""
     crosswalk: str | None = None
+    """A CSV file of codes and their predecessors, to use in place of a learned crosswalk."""
     recalibrate: Literal["none", "intercept", "slope"] = "none"
+    """Whether the model's level (`intercept`), or its level and `slope`, are refitted on held-out labels."""
     pretrain: Pretrain | None = None
+    """Another study to fit the model on first."""
     only: dict[str, str] = field(default_factory=dict)
+    """One group to fit on, such as `{sex: F}`. Pretraining and testing still use everyone."""
     baselines: bool = True
-    # What `auto` chooses among, in place of its own choice.
+    """Whether the report also has the unadapted backbone, logistic regression and boosting."""
     families: tuple[str, ...] = ()
+    """The backbones that `auto` chooses among and blends, in place of its own choice."""
     trees: Trees = Trees()
-    # Keyword arguments of the user's own class.
+    """The settings of gradient boosting."""
     options: dict[str, Any] = field(default_factory=dict)
-    # Classes that stored models may name, beside the study's own.
+    """The keyword arguments of your own class."""
     trust: tuple[str, ...] = ()
+    """Further classes and types that a stored model may load, beside those that the study names."""
 
     def __post_init__(self) -> None:
         known_backbone(self.backbone, AUTO)
         for family in self.families:
             known_backbone(family)
-        self.require_positive("hidden", "layers", "learning_rate", "batch_size", "epochs", "patience", "time_bins")
-        self.require_positive("seed", "dropout", "weight_decay", "sparsity", "adversary", "ranking", or_zero=True)
-        self.require_at_most(hidden=2048, layers=16, time_bins=1000, batch_size=1_000_000, epochs=10_000)
-        self.require_at_most(patience=10_000, learning_rate=1, weight_decay=100, seed=2**31 - 1)
-        self.require_at_most(sparsity=1000, adversary=1000, ranking=1000)
-        if self.dropout >= 1:
-            raise ValueError("dropout must be below 1")
+        self.check_limits()
         if self.hidden % 4:
             raise ValueError("hidden must be a multiple of 4")
         if self.head == "survival" and not self.neural:
