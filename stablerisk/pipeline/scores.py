@@ -2,7 +2,7 @@
 
 from upath import UPath
 
-from stablerisk.pipeline.stages import Output, Pipeline, content_digest
+from stablerisk.pipeline.stages import Output, Pipeline, files_digest
 from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.stages.scores import ScoresRequest, ScoresResult, ScoreTable
 from stablerisk.shared.study.model import Evaluate
@@ -18,7 +18,7 @@ def of_cohort(pipeline: Pipeline, cohort: Output[CohortResult]) -> Output[Scores
         data=pipeline.data,
         cohort=pipeline.relative(cohort.folder),
         scores=scores,
-        digests=tuple(content_digest(file, "evaluate.scores") for file in files),
+        digests=tuple(files_digest(file, "evaluate.scores") for file in files),
     )
     return pipeline.stage(request)
 

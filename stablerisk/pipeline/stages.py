@@ -9,21 +9,21 @@ from typing import Generic, cast
 
 import polars as pl
 from upath import UPath
-from xxhash import xxh3_128_hexdigest
 
 from stablerisk.pipeline.engines import Engines
 from stablerisk.pipeline.resources import require_workers_fit
 from stablerisk.pipeline.snapshots import take_snapshots, with_named_frames
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.sources.source_files import survey
+from stablerisk.shared.sources.fingerprints import content_digest
+from stablerisk.shared.sources.source_files import list_files, survey
 from stablerisk.shared.stages.base import Request, ResultType
 from stablerisk.shared.stages.cohort import CohortRequest, CohortResult, CohortTables, Purpose, Span
 from stablerisk.shared.stages.drift import CrosswalkRequest, CrosswalkResult, DriftRequest, DriftResult
 from stablerisk.shared.stages.ingest import Data, IngestRequest, Quality
 from stablerisk.shared.stages.own_numbers import NumbersRequest, NumbersResult, StoredNumbers
 from stablerisk.shared.storage import model_files, tables
-from stablerisk.shared.storage.files import make_private_folder, read_bytes, read_json, remove, write_json
+from stablerisk.shared.storage.files import make_private_folder, read_json, remove, write_json
 from stablerisk.shared.storage.workspace import DONE, Workspace, digest
 from stablerisk.shared.study.model import Shift, Study
 from stablerisk.shared.study.rule_checks import check_rules
@@ -182,7 +182,7 @@ class Pipeline:
         own = self.study.features.tables
         if not own:
             return None
-        digests = tuple(content_digest(UPath(table.file), "features.tables") for table in own)
+        digests = tuple(files_digest(UPath(table.file), "features.tables") for table in own)
         folder = self.workspace.folder("numbers", digest(self.data.folder, [asdict(table) for table in own]))
         return self.stage(NumbersRequest(data=self.data, tables=own, digests=digests), folder)
 
@@ -218,7 +218,7 @@ class Pipeline:
             purpose=purpose,
             as_of=as_of,
             survival=study.train.survival and design.kind == "horizon",
-            rows_digest=content_digest(UPath(design.file), "cohort.design.file") if design.kind == "table" else None,
+            rows_digest=files_digest(UPath(design.file), "cohort.design.file") if design.kind == "table" else None,
         )
         return self.stage(request)
 
@@ -258,11 +258,9 @@ class Pipeline:
         return replace(self.about(unshifted), warnings=("`shift: auto` found no change, so nothing is adapted.",))
 
 
-def content_digest(path: UPath, key: str) -> str:
+def files_digest(path: UPath, key: str) -> str:
     """Of a file, or of the files in a folder, which the study names under `key`."""
-    files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
-    contents = (read_bytes(file) for file in files)
-    digests = [xxh3_128_hexdigest(content) for content in contents if content is not None]
-    if not digests:
+    files = list_files(path) if path.exists() else {}
+    if not files:
         raise InputError(f"{key} {path} does not exist, or holds no file.")
-    return digest(digests)
+    return digest([content_digest(file, name) for name, file in files.items()])

@@ -1,6 +1,10 @@
-"""Tensors and the simulator count days from 1970, as Arrow and Spark do."""
+"""Days and months as numbers. They count from 1970, as in Arrow and Spark."""
 
 from datetime import date, timedelta
+
+FIRST_YEAR = 1800
+# De-identified records move their dates on by centuries, but 9999 stands for "never".
+LAST_YEAR = 8999
 
 
 def day_number(day: date) -> int:

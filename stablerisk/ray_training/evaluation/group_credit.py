@@ -19,9 +19,8 @@ def membership(vocabulary: Vocabulary) -> sparse.csr_array:
     for code, *others in vocabulary.lookup.values():
         if all(other.startswith(GROUP) for other in others):
             pairs.update((code, group) for group in others)
-    known = np.array([[place[name] for name in pair] for pair in pairs if place.keys() >= set(pair)], int).reshape(
-        -1, 2
-    )
+    places = [[place[name] for name in pair] for pair in pairs if place.keys() >= set(pair)]
+    known = np.array(places, int).reshape(-1, 2)
     return sparse.csr_array((np.ones(len(known), np.float32), known.T), (len(place), len(place)))
 
 

@@ -77,9 +77,8 @@ def _place(code: str) -> str:
 
 
 def _places(code: pl.Expr) -> pl.Expr:
-    return (code.str.slice(0, 3) + " ").replace({f"{key} ": place for key, place in _PLACES.items()}) + code.str.slice(
-        3
-    )
+    moved = {f"{category} ": place for category, place in _PLACES.items()}
+    return (code.str.slice(0, 3) + " ").replace(moved) + code.str.slice(3)
 
 
 def matches(code: pl.Expr, patterns: Iterable[str]) -> pl.Expr:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from stablerisk.shared.days import FIRST_YEAR, LAST_YEAR
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.sources import spellings
 from stablerisk.shared.sources.distinct import Distinct
@@ -17,9 +18,6 @@ from stablerisk.shared.sources.records import COMPARATOR
 from stablerisk.shared.sources.spellings import MISSING, Day, Number
 from stablerisk.shared.sources.typed_cells import as_series, as_text
 
-FIRST_YEAR = 1800
-# Years may be shifted by centuries to hide them, but 9999 stands for "never".
-LAST_YEAR = 8999
 _SAS_EPOCH = date(1960, 1, 1)
 _SAS_MOST_DAYS = (date.max - _SAS_EPOCH).days
 _MANY_DATES = 20_000

@@ -4,7 +4,7 @@ from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from dateutil.relativedelta import relativedelta
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from stablerisk.shared.study.implications import implies, needs_a_match
 from stablerisk.shared.study.rules import AnyRule, Days, PaidAbove, PositiveDays, Rule, is_event, leaves, walk
@@ -14,16 +14,6 @@ MatchKey = Literal["sex", "birth_year", "visits", "month", "first_age", "record_
 Role = Literal["outcome", "index", "require", "exclude", "exclude_ever"]
 # A shorter record cannot tell a new condition from one that the subject arrived with.
 HISTORY_FOR_A_FIRST_EVER = 365
-
-
-def _in_a_likely_year(day: date) -> date:
-    # De-identified records are shifted forward by centuries, so the upper bound is loose.
-    if not 1800 <= day.year <= 3999:
-        raise ValueError(f"the year {day.year} looks mistyped: write a date as 2015-10-01")
-    return day
-
-
-Day = Annotated[date, AfterValidator(_in_a_likely_year)]
 Age = Annotated[int, Field(ge=0, le=150)]
 
 
@@ -32,11 +22,11 @@ class Landmark(Section):
     """Predicts on given dates from what was known then. Use this design for a model that goes into service."""
     horizon_days: PositiveDays
     """The days after the prediction date within which the outcome counts."""
-    dates: tuple[Day, ...] = ()
+    dates: tuple[date, ...] = ()
     """The prediction dates."""
     every_months: Annotated[int, Field(ge=1, le=1200)] | None = None
     """The months between prediction dates, which go on from the last of `dates` or from `start`."""
-    start: Day | None = None
+    start: date | None = None
     """The first of the dates of `every_months`. By default it is a year after the data begins."""
     index: Rule | None = None
     """An event, such as `admission`, that gives each subject a prediction date of their own."""

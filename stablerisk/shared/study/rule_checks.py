@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import get_args
 
 import polars as pl
 
@@ -24,6 +25,7 @@ from stablerisk.shared.study.rules import (
     unit_key,
 )
 from stablerisk.shared.study.sentences import rule_in_words
+from stablerisk.shared.study.source import Setting
 
 # Below this share of a source's ICD codes, a version is taken for stray claims.
 REAL_SHARE = 0.01
@@ -76,7 +78,7 @@ def _not_shown(leaf: Leaf, quality: Quality, has_positions: bool) -> list[str]:
     else:
         wanted = ("inpatient",) if leaf.event == "admission" else ("emergency",)
     problems = []
-    held = {setting for setting in ("inpatient", "emergency", "outpatient") if quality.events_by_setting.get(setting)}
+    held = {setting for setting in get_args(Setting) if quality.events_by_setting.get(setting)}
     # One route of a phenotype may well be of a setting that this source lacks.
     if wanted and held.isdisjoint(wanted) and not (held and isinstance(leaf, CodeSet | LabRule)):
         problems.append(f"the source shows no {' or '.join(wanted)} care. A table source names it by `setting`.")

@@ -22,6 +22,7 @@ from stablerisk.shared.errors import suggestion
 from stablerisk.shared.study.code_files import with_listed_codes
 from stablerisk.shared.study.code_lists import CodeList, listed
 from stablerisk.shared.study.section import Section
+from stablerisk.shared.study.source import Setting
 
 Days = Annotated[int, Field(ge=0, le=40_000)]
 PositiveDays = Annotated[int, Field(ge=1, le=40_000)]
@@ -36,7 +37,7 @@ def _settings(written: Any) -> Any:
 
 
 # Empty means any setting, or none.
-Settings = Annotated[tuple[Literal["inpatient", "emergency", "outpatient"], ...], BeforeValidator(_settings)]
+CareSettings = Annotated[tuple[Setting, ...], BeforeValidator(_settings)]
 
 
 class Repeated(Section):
@@ -67,7 +68,7 @@ class Repeated(Section):
 
 
 class CodeSet(CodeList, Repeated):
-    setting: Settings = ()
+    setting: CareSettings = ()
     """The settings of care in which a code counts. By default it counts in any."""
     position: Literal["primary"] | None = None
     """With `primary`, only a claim's first code counts."""
@@ -106,7 +107,7 @@ class LabRule(Repeated):
     """A result under this number matches."""
     unit: str | None = None
     """The unit of the threshold. It is needed if the results come in several units."""
-    setting: Settings = ()
+    setting: CareSettings = ()
     """The settings of care in which a result counts. By default it counts in any."""
 
     @model_validator(mode="after")

@@ -4,8 +4,7 @@ from datetime import date
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-# De-identified records move their dates on by centuries, so only a slip of the keyboard lies outside these.
-YEARS = range(1800, 9000)
+from stablerisk.shared.days import FIRST_YEAR, LAST_YEAR
 
 
 class Section(BaseModel):
@@ -15,6 +14,6 @@ class Section(BaseModel):
     @classmethod
     def _likely_years(cls, value: object) -> object:
         for each in value if isinstance(value, tuple) else (value,):
-            if isinstance(each, date) and each.year not in YEARS:
-                raise ValueError(f"the year {each.year} is not between {YEARS[0]} and {YEARS[-1]}")
+            if isinstance(each, date) and not FIRST_YEAR <= each.year <= LAST_YEAR:
+                raise ValueError(f"the year {each.year} looks mistyped: write a date as 2015-10-01")
         return value

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from stablerisk.shared.codes.source_codes import ANY_ICD, stored_system
+from stablerisk.shared.days import FIRST_YEAR
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.sources import care_settings
 from stablerisk.shared.sources.care_settings import INPATIENT, SETTING_WORDS
-from stablerisk.shared.sources.cells import FIRST_YEAR, Cells, evaluate
+from stablerisk.shared.sources.cells import Cells, evaluate
 from stablerisk.shared.sources.code_cells import CodeReader, Codes, read_result, split_pressures
 from stablerisk.shared.sources.distinct import Distinct, first_filled
 from stablerisk.shared.sources.layouts import table_maps
