@@ -72,7 +72,7 @@ def our_labels(source: Path, outcome: str, days: int, workspace: Path) -> pl.Dat
     study = {"source": {"format": "meds", "path": str(source)}, "cohort": {"outcome": outcome, "design": design}}
     (workspace / "study.yaml").write_text(yaml.safe_dump(study))
     found = stablerisk.cohort(stablerisk.load_study(workspace / "study.yaml"), workspace / "workspace")
-    rows = pl.DataFrame(DeltaTable(found["cohort"]).to_pyarrow_table())
+    rows = pl.DataFrame(DeltaTable(found["cohort"]).to_pyarrow_table(engine="datafusion"))
     return rows.select("subject_id", day="prediction_date", ours="label", event="event")
 
 

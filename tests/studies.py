@@ -32,7 +32,7 @@ def write_files(folder, files):
 
 def read(table):
     """By the Delta log, as a user would, and not by the project's own reader."""
-    return DeltaTable(table).to_pyarrow_table().to_pandas()
+    return DeltaTable(table).to_pyarrow_dataset().to_table().to_pandas()
 
 
 def records(frame, columns):
