@@ -32,7 +32,7 @@ class _Care:
 
     def __init__(self, simulation: Simulation, patients: Patients) -> None:
         self.patients = patients
-        self.world = world = make_world(simulation.population, simulation.world)
+        self.world = world = make_world(simulation.population, simulation.world, simulation.harsh)
         self.rng = rng = simulation.random(int(patients.id[0]), Stream.VISITS)
         self.bills = simulation.random(int(patients.id[0]), Stream.BILLS)
         self.who, self.when = who, when = visits.draw_visits(rng, simulation, patients)

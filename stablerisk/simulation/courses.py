@@ -65,13 +65,18 @@ class Course:
 
 
 def make_hazard(
-    clock: Clock, base_rate: np.ndarray, effects: np.ndarray, onsets: np.ndarray, entry: np.ndarray, shift_day: float
+    clock: Clock,
+    base_rate: np.ndarray,
+    effects: np.ndarray,
+    onsets: np.ndarray,
+    entry: np.ndarray,
+    shift_day: np.ndarray,
 ) -> Hazard:
     """`effects` is [before or after the shift, patient, slot], for the conditions that begin on `onsets`."""
     starts = np.sort(np.column_stack([entry, onsets, np.maximum(entry, shift_day)]), axis=1)
     present = (onsets[:, None, :] <= starts[:, :, None]) & (onsets[:, None, :] < NEVER)
     before, after = (np.einsum("nbs,ns->nb", present, effect) for effect in effects)
-    log_ratio = np.where(starts >= shift_day, after + np.log(OUTCOME_SHIFT_HAZARD_RATIO), before)
+    log_ratio = np.where(starts >= shift_day[:, None], after + np.log(OUTCOME_SHIFT_HAZARD_RATIO), before)
     breaks = np.column_stack([starts, np.full(len(entry), 2 * NEVER)])
     return Hazard(clock, clock.time(breaks), base_rate[:, None] * np.exp(log_ratio))
 

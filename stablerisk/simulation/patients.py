@@ -22,12 +22,14 @@ from stablerisk.simulation.courses import (
     make_hazard,
 )
 from stablerisk.simulation.populations import POPULATIONS, Simulation, Stream
-from stablerisk.simulation.world import CASE_MIXES, World, make_world
+from stablerisk.simulation.world import CASE_MIXES, NEW_CASE_MIX, World, make_world
 
 CHUNK = 50_000
 RECURRING_PROBLEMS = 6
 # Under a population shift, this share of the first three case mixes leaves on the date, and fewer of them join.
 LEAVING_SHARE = 0.75
+# Under a harsh one, this share of all patients are of a new case mix, and join on the date.
+NEWCOMER_SHARE = 1 / 3
 YEARS_TO_JOB_LOSS = 4
 # With the usual turnover on top, 60% leave within a year.
 YEARS_ENROLLED_WITHOUT_JOB = 1.3
@@ -60,7 +62,7 @@ class Patients:
 
 
 def draw_conditions(rng: np.random.Generator, world: World, case_mix: np.ndarray) -> np.ndarray:
-    stacked = (np.cumsum(world.popularity, axis=1) + np.arange(CASE_MIXES)[:, None]).ravel()
+    stacked = (np.cumsum(world.popularity, axis=1) + np.arange(len(world.popularity))[:, None]).ravel()
     return np.searchsorted(stacked, case_mix + rng.uniform(1e-9, 1 - 1e-9, case_mix.shape)) % len(world.icd9)
 
 
@@ -73,7 +75,14 @@ def _month_end(days: np.ndarray) -> np.ndarray:
     return _month_start(days, 1) - 1
 
 
-def _membership(rng: np.random.Generator, simulation: Simulation, count: int, stay: float) -> Membership:
+def _shift_days(simulation: Simulation, first: int, count: int) -> np.ndarray:
+    """The day on which the shift reaches each patient."""
+    delay = simulation.random(first, Stream.SHIFT_DAYS).uniform(0, simulation.shift_days, count)
+    return day_number(simulation.shift_date) + delay.astype(np.int64)
+
+
+def _membership(rng: np.random.Generator, simulation: Simulation, shift_day: np.ndarray, stay: float) -> Membership:
+    count = len(shift_day)
     opens = day_number(date(simulation.years[0], 1, 1))
     closes = day_number(date(simulation.years[-1], 12, 31))
     already_in = rng.random(count) < stay / (stay + closes - opens)
@@ -84,12 +93,26 @@ def _membership(rng: np.random.Generator, simulation: Simulation, count: int, st
         entry = start = np.full(count, opens)
         end = np.full(count, closes)
 
-    shift_day = day_number(simulation.shift_date)
     case_mix = rng.integers(CASE_MIXES, size=count)
     leaves = (case_mix < CASE_MIXES // 2) & (rng.random(count) < LEAVING_SHARE) & ("population" in simulation.shifts)
     end = np.where(leaves & (start < shift_day), np.minimum(end, shift_day - 1), end)
     case_mix = np.where(leaves & (start >= shift_day), case_mix + CASE_MIXES // 2, case_mix)
     return Membership(entry, start, end, case_mix)
+
+
+def _with_newcomers(
+    rng: np.random.Generator, simulation: Simulation, members: Membership, shift_day: np.ndarray, stay: float
+) -> Membership:
+    closes = day_number(date(simulation.years[-1], 12, 31))
+    is_new = (rng.random(len(shift_day)) < NEWCOMER_SHARE) & (shift_day <= closes)
+    start = np.maximum(shift_day, day_number(date(simulation.years[0], 1, 1)))
+    end = np.minimum(_month_end(start + rng.exponential(stay, len(start))), closes) if simulation.turnover else closes
+    return Membership(
+        entry=np.where(is_new, start, members.entry),
+        start=np.where(is_new, start, members.start),
+        end=np.where(is_new, end, members.end),
+        case_mix=np.where(is_new, NEW_CASE_MIX, members.case_mix),
+    )
 
 
 def _problems(
@@ -117,10 +140,13 @@ def _death_rate(simulation: Simulation, age: np.ndarray, chronic_conditions: np.
 
 def _chunk(simulation: Simulation, first: int, count: int) -> Patients:
     population = POPULATIONS[simulation.population]
-    world = make_world(simulation.population, simulation.world)
+    world = make_world(simulation.population, simulation.world, simulation.harsh)
     rng = simulation.random(first, Stream.PATIENTS)
     stay = (simulation.stay_years or population.stay_years) * YEAR
-    members = _membership(rng, simulation, count, stay)
+    shift_day = _shift_days(simulation, first, count)
+    members = _membership(rng, simulation, shift_day, stay)
+    if simulation.harsh and "population" in simulation.shifts:
+        members = _with_newcomers(simulation.random(first, Stream.NEWCOMERS), simulation, members, shift_day, stay)
 
     male = rng.random(count) < 0.5 + 0.02 * members.case_mix
     youngest, oldest = population.ages
@@ -130,12 +156,12 @@ def _chunk(simulation: Simulation, first: int, count: int) -> Patients:
     death_rate = _death_rate(simulation, age, ((problems < world.named) & (onsets < NEVER)).sum(axis=1))
     death = np.ceil(members.start + lifetime / np.maximum(death_rate, 1e-15))
 
-    shift_day = day_number(simulation.shift_date) if "outcome" in simulation.shifts else 1.5 * NEVER
+    hazards_change = np.where("outcome" in simulation.shifts, shift_day, 1.5 * NEVER)
     courses = []
     for outcome in population.outcomes:
         rate = outcome.yearly_rate / YEAR * np.exp(0.03 * (age - 52) + 0.2 * male + rng.normal(0, 0.3, count))
         effects = world.effects[outcome.name][:, male.astype(int)[:, None], problems]
-        hazard = make_hazard(Clock(simulation.seasons), rate, effects, onsets, members.entry, shift_day)
+        hazard = make_hazard(Clock(simulation.seasons), rate, effects, onsets, members.entry, hazards_change)
         courses.append(draw_course(rng, outcome, hazard))
     return Patients(
         id=100_000_001 + first + np.arange(count),

@@ -23,6 +23,8 @@ class Stream(IntEnum):
     SETTINGS = 6
     BILLS = 7
     PAYMENTS = 8
+    SHIFT_DAYS = 9
+    NEWCOMERS = 10
 
 
 class Simulation(Section):
@@ -30,6 +32,9 @@ class Simulation(Section):
     population: Literal["cardiac", "liver"] = "cardiac"
     shifts: tuple[Literal["population", "coding", "outcome"], ...] = ()
     shift_date: date = ICD10_DATE
+    # The shifts come in evenly over so many months from their date.
+    shift_months: int = Field(0, ge=0, le=240)
+    harsh: bool = False
     seed: NonNegativeInt = 0
     # The world fixes the code tables and the effects; the seed fixes the patients drawn from it.
     world: NonNegativeInt = 0
@@ -58,6 +63,10 @@ class Simulation(Section):
     @property
     def last_day(self) -> date:
         return self.extract_date or date(self.years[-1], 12, 31)
+
+    @property
+    def shift_days(self) -> float:
+        return self.shift_months * 365.25 / 12
 
     def random(self, chunk: int, stream: Stream) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.world, chunk, stream])

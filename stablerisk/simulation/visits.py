@@ -80,8 +80,9 @@ def spell(
 ) -> np.ndarray:
     """[visit, position]: the place in `spellings` of each code, or NONE."""
     icd10 = (when >= ICD10_DAY)[:, None]
-    shifted = (when >= day_number(simulation.shift_date))[:, None] & ("coding" in simulation.shifts)
-    moved = shifted & (rng.random(conditions.shape) < world.moved_share[conditions])
+    days_in = when - day_number(simulation.shift_date) + 1
+    adopted = np.clip(days_in / max(simulation.shift_days, 1), 0, 1) * ("coding" in simulation.shifts)
+    moved = rng.random(conditions.shape) < adopted[:, None] * world.moved_share[conditions]
     return np.where(conditions == NONE, NONE, conditions + len(world.icd9) * (icd10.astype(int) + (icd10 & moved)))
 
 

@@ -1,6 +1,6 @@
 """A simulated world: its conditions, how they are coded before and after the shift, and what they do to risk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import cast
 
@@ -8,12 +8,17 @@ import numpy as np
 
 from stablerisk.shared.codes import icd
 from stablerisk.shared.codes.built_in import PAPER_SETS
-from stablerisk.simulation.populations import POPULATIONS, Outcome
+from stablerisk.simulation.populations import POPULATIONS, Outcome, Population
 
 BACKGROUND_CODES = 4000
 CASE_MIXES = 6
+# Only a harsh population shift brings members of this one.
+NEW_CASE_MIX = CASE_MIXES
 # Ellis et al. (2020) saw 16% of diagnostic categories move by a fifth or more in October 2015.
 MOVED_SHARE = 0.16
+HARSH_MOVED_SHARE = 0.5
+# Of the new case mix's passing complaints. In the others, signs make up about a twentieth.
+_SIGNS_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,12 @@ def _background(rng: np.random.Generator, taken: list[str]) -> list[str]:
     return sorted(chosen, key=lambda code: rng.random() + 0.3 * code.startswith("E"))
 
 
-def _moves(rng: np.random.Generator, icd10: np.ndarray, movable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _movable(icd9: np.ndarray) -> np.ndarray:
+    reserved = _reserved("icd9")
+    return np.array([not code.startswith(reserved) for code in icd9])
+
+
+def _moves(rng: np.random.Generator, icd10: np.ndarray, chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Under a coding shift, a moved condition is written, mostly or always, in another category of its chapter."""
     reserved = _reserved("icd10")
     in_use = set(icd10)
@@ -70,7 +80,7 @@ def _moves(rng: np.random.Generator, icd10: np.ndarray, movable: np.ndarray) -> 
             chapters.setdefault(code[0], {}).setdefault(code[:3], code)
     moved = icd10.astype(object)
     share = np.zeros(len(icd10))
-    for index in np.flatnonzero(movable & (rng.random(len(icd10)) < MOVED_SHARE)):
+    for index in np.flatnonzero(rng.random(len(icd10)) < chance):
         others = [code for category, code in chapters[icd10[index][0]].items() if category != icd10[index][:3]]
         moved[index] = rng.choice(others)
         share[index] = min(1.0, rng.uniform(0.5, 1.25))
@@ -92,9 +102,38 @@ def _effects(rng: np.random.Generator, outcome: Outcome, codes: list[str], named
     return effects
 
 
+def _with_new_case_mix(rng: np.random.Generator, world: World, population: Population) -> World:
+    """Its members have more chronic conditions and other complaints, and often show an outcome's signs without it."""
+    popularity = world.popularity.mean(axis=0) * rng.lognormal(0, 1, len(world.icd9))
+    signs = [world.index(code) for outcome in population.outcomes for code in outcome.signs]
+    popularity[signs] = 0
+    popularity *= (1 - _SIGNS_SHARE) / popularity.sum()
+    popularity[signs] = _SIGNS_SHARE / len(signs)
+    usual = world.named_prevalence.mean(axis=0)
+    return replace(
+        world,
+        popularity=np.vstack([world.popularity, popularity]),
+        named_prevalence=np.vstack([world.named_prevalence, 1 - (1 - usual) ** 3]),
+    )
+
+
+def _harsher(rng: np.random.Generator, world: World, population: Population) -> World:
+    """The same world before the shift. After it, every named condition has moved and every effect is new."""
+    chance = np.where(np.arange(len(world.icd9)) < world.named, 1.0, HARSH_MOVED_SHARE)
+    moved_icd10, moved_share = _moves(rng, world.icd10, chance * _movable(world.icd9))
+    effects = {
+        outcome: np.stack([before, np.where(before != 0, rng.normal(0.2, 0.5, len(world.icd9)), 0)])
+        for outcome, (before, _) in world.effects.items()
+    }
+    changed = replace(world, moved_icd10=moved_icd10, moved_share=moved_share, effects=effects)
+    return _with_new_case_mix(rng, changed, population)
+
+
 @cache
-def make_world(population_name: str, number: int) -> World:
+def make_world(population_name: str, number: int, harsh: bool = False) -> World:
     population = POPULATIONS[population_name]
+    if harsh:
+        return _harsher(np.random.default_rng([number, 2]), make_world(population_name, number), population)
     rng = np.random.default_rng([number, 1])
     named = [*population.conditions, *(code for each in population.outcomes for code in (each.code, *each.signs))]
     codes = named + _background(rng, named)
@@ -108,8 +147,7 @@ def make_world(population_name: str, number: int) -> World:
     prevalence = np.array(list(population.conditions.values()))
     odds = prevalence / np.maximum(1 - prevalence, 1e-9) * rng.lognormal(0, 0.6, (CASE_MIXES, len(prevalence)))
 
-    reserved = _reserved("icd9")
-    moved_icd10, moved_share = _moves(rng, icd10, np.array([not code.startswith(reserved) for code in codes]))
+    moved_icd10, moved_share = _moves(rng, icd10, MOVED_SHARE * _movable(np.array(codes)))
     return World(
         icd9=np.array(codes),
         icd10=icd10,

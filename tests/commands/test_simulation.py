@@ -30,6 +30,7 @@ def days(later, earlier):
     ("settings", "outcome", "horizon"),
     [
         ({"shifts": ["outcome"]}, "heart_failure", 730),
+        ({"shifts": ["population", "outcome"], "harsh": True, "shift_months": 12}, "heart_failure", 730),
         ({"population": "liver", "shifts": ["outcome"]}, "hcc", 3650),
         ({"seasons": True, "already_ill": 0.1, "leaving_by_record": True}, "heart_failure", 180),
         ({"turnover": False, "death_rate": 0.2}, "stroke", 730),
@@ -52,6 +53,19 @@ def test_a_seed_gives_the_visits_and_codes_that_the_documented_figures_rest_on()
     visits = pd.concat([tables["outpat"], tables["inpat"].rename(columns={"DISDATE": "SVCDATE"})])
     visits = visits[["ENROLID", "SVCDATE", *(f"DX{n}" for n in range(1, 9))]].sort_values(["ENROLID", "SVCDATE"])
     assert zlib.crc32(visits.to_csv(index=False).encode()) == 659281537
+
+
+def test_a_harsh_and_gradual_change_of_coding_moves_codes_alone_and_month_by_month():
+    plain = tables_of()["outpat"]
+    pd.testing.assert_frame_equal(tables_of(harsh=True, shift_months=12)["outpat"], plain)
+    shifted = tables_of(shifts=["coding"], harsh=True, shift_months=12)["outpat"]
+    pd.testing.assert_frame_equal(shifted[["ENROLID", "SVCDATE"]], plain[["ENROLID", "SVCDATE"]])
+    moved = (shifted.DX1 != plain.DX1).groupby(pd.to_datetime(plain.SVCDATE).dt.to_period("Q")).mean()
+    assert moved[:"2015Q3"].max() == 0
+    assert moved["2017Q1"] > 0.4
+    assert (moved["2015Q4":"2016Q4"] / moved["2017Q1"]).tolist() == pytest.approx(
+        [1 / 8, 3 / 8, 5 / 8, 7 / 8, 1], abs=0.06
+    )
 
 
 def test_seasons_make_diagnoses_half_again_as_common_until_july():
