@@ -122,7 +122,7 @@ def make_task(rows, backbone="logistic", method="none", **others):
     return Task.from_rows(rows, features=Features(), settings=settings, horizon_days=180, **others)
 
 
-class _ThreadGroup(Group):
+class ThreadGroup(Group):
     def __init__(self, rank, slots, barrier):
         self.rank = rank
         self.size = len(slots)
@@ -131,18 +131,22 @@ class _ThreadGroup(Group):
 
     def gather(self, item):
         self.slots[self.rank] = item
-        self.barrier.wait(30)
+        self.barrier.wait(120)
         items = list(self.slots)
-        self.barrier.wait(30)
+        self.barrier.wait(120)
         return items
 
     def add_up(self, tensor):
         tensor.copy_(torch.stack(self.gather(tensor.clone())).sum(dim=0))
 
 
+def on_workers(count, work, group_type=ThreadGroup):
+    """Runs `work(group)` in threads. A collective call that only some of them make breaks the barrier."""
+    slots = [None] * count
+    barrier = threading.Barrier(count)
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(work, (group_type(rank, slots, barrier) for rank in range(count))))
+
+
 def on_two_workers(work):
-    """Runs `work(group)` in two threads. A collective call that only one of them makes breaks the barrier."""
-    slots = [None, None]
-    barrier = threading.Barrier(2)
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(work, (_ThreadGroup(rank, slots, barrier) for rank in range(2))))
+    return on_workers(2, work)

@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from stablerisk.ray_training.evaluation import comparisons, metrics, subgroups
 from stablerisk.ray_training.evaluation.capacity import TopShare
 from stablerisk.ray_training.evaluation.performance import Judge
+from stablerisk.ray_training.fitting.group import ALONE
 
 
 def predictions(people=1500):
@@ -57,7 +58,7 @@ def test_ties_at_the_cutoff_count_as_they_would_by_lot():
     by_lot = [
         label[np.argsort(-table["score:own"].to_numpy() + rng.random(len(table)))[:top]].mean() for _ in range(300)
     ]
-    found = TopShare.of(table, "score:own", top / len(table), False).figures(label, np.ones(len(table)))
+    found = TopShare.of(table, "score:own", top / len(table), False, ALONE).figures(np.ones(len(table)))
     assert found["ppv"] == pytest.approx(np.mean(by_lot), abs=0.003)
 
 
@@ -77,7 +78,7 @@ def test_a_score_is_compared_on_the_rows_that_have_it_and_the_same_resamples():
         assert side.sensitivity.value == pytest.approx(flagged @ rows.label / (rows.weight @ rows.label))
     resampled = [
         rows.assign(weight=weight)
-        for weight in metrics.bootstrap_weights(rows.weight.to_numpy(), rows.split_hash.to_numpy(), 30, 3)
+        for (weight,) in metrics.bootstrap_weights(rows.weight.to_numpy(), rows.split_hash.to_numpy(), 30, 3)
     ]
     leads = [plain_auroc(each, "probability") - plain_auroc(each, "score:own") for each in resampled]
     lead = found.paired.lead.auroc
@@ -87,7 +88,7 @@ def test_a_score_is_compared_on_the_rows_that_have_it_and_the_same_resamples():
 def test_age_and_sex_are_fitted_on_the_labels_given_alone():
     table = predictions()
     known = table.label.where(table.split_hash < 1000)
-    found = comparisons.with_fitted_scores(table, known, table.weight, None)["score:age and sex"]
+    found = comparisons.with_fitted_scores(table, known, table.weight, None, ALONE)["score:age and sex"]
     design = comparisons._age_and_sex(table)
     used = known.notna()
     oracle = LogisticRegression(C=1e6, fit_intercept=False, solver="newton-cholesky", tol=1e-10)

@@ -7,6 +7,7 @@ from upath import UPath
 
 from stablerisk.ray_training.evaluation import breakdowns
 from stablerisk.ray_training.evaluation.performance import Judge
+from stablerisk.ray_training.fitting.group import ALONE
 from stablerisk.ray_training.fitting.learners import sample
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.stages import experiment, training
@@ -30,7 +31,7 @@ def request_for(fit):
 @pytest.fixture
 def train(monkeypatch, tmp_path):
     def run(rows, fit):
-        monkeypatch.setattr(experiment, "load_rows", lambda *_: rows)
+        monkeypatch.setattr(experiment, "load_rows", lambda *_, **__: rows)
         return WITHOUT_RAY[TrainRequest](Job(request_for(fit), UPath(tmp_path), UPath(tmp_path / "train")))
 
     return run
@@ -82,21 +83,23 @@ def test_no_small_group_can_be_had_by_subtraction(cases, shown):
 
 def test_many_rows_of_a_few_people_are_still_a_small_group():
     table = pd.concat([predictions([6])] * 5, ignore_index=True)
-    assert breakdowns.by_group(table, table.group, Judge()) == breakdowns.calibration_bins(table) == []
+    assert breakdowns.by_group(table, table.group, Judge()) == breakdowns.calibration_bins(table, ALONE) == []
 
 
 def test_a_calibration_bin_of_ten_events_joins_its_neighbour():
-    assert [each.observed for each in breakdowns.calibration_bins(predictions([10, 20, 40]))] == pytest.approx(
+    assert [each.observed for each in breakdowns.calibration_bins(predictions([10, 20, 40]), ALONE)] == pytest.approx(
         [0.15, 0.4]
     )
-    assert [each.observed for each in breakdowns.calibration_bins(predictions([40, 20, 10]))] == pytest.approx(
+    assert [each.observed for each in breakdowns.calibration_bins(predictions([40, 20, 10]), ALONE)] == pytest.approx(
         [0.4, 0.15]
     )
 
 
 def test_a_worker_without_rows_changes_nothing(train, monkeypatch, tmp_path):
     alone = train(ROWS, make_fit())
-    monkeypatch.setattr(experiment, "load_rows", lambda _, __, shard, ___: ROWS.where(np.full(len(ROWS), shard == 1)))
+    monkeypatch.setattr(
+        experiment, "load_rows", lambda _, __, shard, *___, **____: ROWS.where(np.full(len(ROWS), shard == 1))
+    )
     job = Job(request_for(make_fit()), UPath(tmp_path), UPath(tmp_path / "two"))
     first, _ = on_two_workers(lambda group: training.run(job, Context(group=group)))
     assert first.metrics["test_post"].as_json() == pytest.approx(alone.metrics["test_post"].as_json(), rel=1e-3)

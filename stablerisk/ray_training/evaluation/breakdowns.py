@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 
 from stablerisk.ray_training.evaluation import comparisons, metrics, subgroups
+from stablerisk.ray_training.evaluation.capacity import people_in
+from stablerisk.ray_training.evaluation.levels import Levels
 from stablerisk.ray_training.evaluation.performance import Judge, is_populous, populous_groups
+from stablerisk.ray_training.fitting.group import Group
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.evaluation import Baseline, CalibrationBin, DecisionCurve, GroupMetrics, TestDetails
 from stablerisk.shared.study.model import Evaluate
@@ -19,50 +22,55 @@ def by_group(table: pd.DataFrame, groups: pd.Series, judge: Judge) -> list[Group
     judge = replace(judge, replicates=judge.replicates // 2)
     return [
         GroupMetrics(group=str(name), metrics=judge.measure(table[groups == name]))
-        for name in populous_groups(table, groups)
+        for name in populous_groups(table, groups, judge.group)
     ]
 
 
 def by_month(table: pd.DataFrame, judge: Judge) -> list[GroupMetrics]:
     """Split by split, since each has totals of its own to subtract from."""
     months = pd.Series(table.day.to_numpy().astype("datetime64[D]").astype("datetime64[M]").astype(str), table.index)
-    found = [month for _, rows in table.groupby("split") for month in by_group(rows, months[rows.index], judge)]
+    splits = [table.split == split for split in judge.group.distinct(table.split.unique())]
+    found = [month for rows in splits for month in by_group(table[rows], months[rows], judge)]
     return sorted(found, key=lambda month: month.group)
 
 
-def calibration_bins(table: pd.DataFrame) -> list[CalibrationBin]:
-    ranked = table.sort_values("probability", kind="stable")
-    count = int(np.clip(table.label.sum() // 25, 3, 10))
+def _rows_below(probability: np.ndarray, group: Group) -> np.ndarray:
+    """For each row, how many rows of all workers have less risk."""
+    levels = Levels(-probability, [slice(None)], group)
+    return levels.above(levels.totals(np.ones(len(probability))))[levels.of_rows]
+
+
+def calibration_bins(table: pd.DataFrame, group: Group) -> list[CalibrationBin]:
+    rank = _rows_below(table.probability.to_numpy(float), group)
+    total, cases = group.sum([len(table), table.label.sum()])
     bins = []
     start = 0
-    for end in np.linspace(0, len(table), count + 1).astype(int)[1:]:
-        if is_populous(ranked[start:end]) and (end == len(table) or is_populous(ranked[end:])):
-            bins.append(ranked[start:end])
+    for end in np.linspace(0, total, int(np.clip(cases // 25, 3, 10)) + 1).astype(int)[1:]:
+        rows = table[(rank >= start) & (rank < end)]
+        if is_populous(rows, group) and (end == total or is_populous(table[rank >= end], group)):
+            weight, predicted, observed = group.sum(rows.weight @ rows.assign(one=1)[["one", "probability", "label"]])
+            bins.append(CalibrationBin(predicted=predicted / weight, observed=observed / weight))
             start = end
-    return [
-        CalibrationBin(
-            predicted=np.average(rows.probability, weights=rows.weight),
-            observed=np.average(rows.label, weights=rows.weight),
-        )
-        for rows in bins
-    ]
+    return bins
 
 
-def decision_curve(table: pd.DataFrame) -> DecisionCurve:
+def decision_curve(table: pd.DataFrame, group: Group) -> DecisionCurve:
     """At thresholds that leave enough cases between each and the next, or none."""
     label, probability, weight = (table[name].to_numpy(float) for name in ("label", "probability", "weight"))
+    is_usual = _rows_below(probability, group) < 0.99 * group.sum(len(table))
+    highest = max(group.gather(probability[is_usual].max(initial=0)))
     cases = table[table.label == 1]
     kept = [0.0]
-    for cut in np.linspace(0, min(np.quantile(probability, 0.99), 0.9), 40)[1:]:
-        above = cases.subject_hash[cases.probability >= cut].nunique()
-        passed = cases.subject_hash[(cases.probability >= kept[-1]) & (cases.probability < cut)].nunique()
+    for cut in np.linspace(0, min(highest, 0.9), 40)[1:]:
+        is_above = cases.probability >= cut
+        above, passed = people_in(cases, group, is_above, (cases.probability >= kept[-1]) & ~is_above)
         if above >= FEWEST_PEOPLE and not is_small(passed):
             kept.append(float(cut))
     thresholds = np.array(kept[1:])
     return DecisionCurve(
         thresholds=kept[1:],
-        model=metrics.net_benefit(label, probability, weight, thresholds).tolist(),
-        everyone=metrics.net_benefit(label, np.ones(len(table)), weight, thresholds).tolist(),
+        model=metrics.net_benefit(label, probability, weight, thresholds, group).tolist(),
+        everyone=metrics.net_benefit(label, np.ones(len(table)), weight, thresholds, group).tolist(),
     )
 
 
@@ -76,8 +84,8 @@ def details(table: pd.DataFrame, evaluate: Evaluate, judge: Judge, thresholds: d
         for column, threshold in thresholds.items()
     }
     return TestDetails(
-        calibration=calibration_bins(table),
-        decision_curve=decision_curve(table),
+        calibration=calibration_bins(table, judge.group),
+        decision_curve=decision_curve(table, judge.group),
         capacity=comparisons.at_capacity(table, judge, evaluate.capacity),
         comparisons=comparisons.compare(table, judge, evaluate.capacity),
         groups={name: subgroups.by_attribute(table, name, judge, evaluate.capacity) for name in evaluate.by},

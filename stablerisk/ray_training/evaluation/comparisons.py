@@ -1,7 +1,5 @@
 """A model against what a team could use without it: age and sex, a comorbidity index, or its own score."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,7 +7,8 @@ import pyarrow as pa
 from upath import UPath
 
 from stablerisk.ray_training.evaluation.capacity import TopShare, is_few, outcomes_of
-from stablerisk.ray_training.evaluation.performance import Judge, has_both_classes, is_populous
+from stablerisk.ray_training.evaluation.performance import Figures, Judge, has_both_classes, is_populous
+from stablerisk.ray_training.fitting.group import Group
 from stablerisk.shared.hashing import bucket_of
 from stablerisk.shared.logistic import fit_logistic
 from stablerisk.shared.stages.evaluation import AtCapacity, Paired, Ranking, ScoreComparison
@@ -50,7 +49,7 @@ def _age_and_sex(table: pd.DataFrame) -> np.ndarray:
     return np.column_stack([by_age, by_age * is_man[:, None], np.isnan(decades), table.sex.isna().to_numpy()])
 
 
-def _log_odds(inputs: pd.DataFrame, label: pd.Series, weight: pd.Series) -> np.ndarray:
+def _log_odds(inputs: pd.DataFrame, label: pd.Series, weight: pd.Series, group: Group) -> np.ndarray:
     """From `age`, `sex` and any `points`. Rows with the same inputs are fitted as one, since there are few kinds."""
     kind = inputs.groupby(list(inputs), dropna=False).ngroup().to_numpy()
     kinds = inputs.iloc[np.unique(kind, return_index=True)[1]]
@@ -61,44 +60,43 @@ def _log_odds(inputs: pd.DataFrame, label: pd.Series, weight: pd.Series) -> np.n
     total = np.bincount(kind, known)
     cases = np.bincount(kind, known * label.fillna(0).to_numpy(float))
     used = total > 0
-    coefficients = fit_logistic(design[used], cases[used] / total[used], total[used])
-    return np.asarray((design @ coefficients)[kind])
+    coefficients = fit_logistic(design[used], cases[used] / total[used], total[used], add_up=group.sum)
+    # Rounded, so that the same inputs tie on every worker.
+    return np.asarray((design @ coefficients).round(8)[kind])
 
 
 def with_fitted_scores(
-    table: pd.DataFrame, label: pd.Series, weight: pd.Series, stored: ScoreTable | None
+    table: pd.DataFrame, label: pd.Series, weight: pd.Series, stored: ScoreTable | None, group: Group
 ) -> pd.DataFrame:
     """With age and sex alone, and beside each index, by logistic regression on the rows that have a `label`."""
     alone = table[["age", "sex"]]
-    if alone.isna().all(axis=None):
+    if not group.sum(alone.notna().any(axis=None)):
         return table
     indices = [score for score in stored.scores if isinstance(score, str)] if stored else []
     inputs = {f"{index} with {AGE_AND_SEX}": alone.assign(points=table[SCORE + index]) for index in indices}
     inputs[AGE_AND_SEX] = alone
-    return table.assign(**{SCORE + name: _log_odds(each, label, weight) for name, each in inputs.items()})
+    return table.assign(**{SCORE + name: _log_odds(each, label, weight, group) for name, each in inputs.items()})
 
 
-def _ranking(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Callable[[np.ndarray], dict[str, float]]:
+def _ranking(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Figures:
     scored = judge.scored(table, column)
-    top = TopShare.of(table, column, share, judge.within_dates)
-    label = table.label.to_numpy(float)
+    top = TopShare.of(table, column, share, judge.within_dates, judge.group)
 
-    def figures(weight: np.ndarray) -> dict[str, float]:
+    def figures(weight: np.ndarray) -> dict[str, np.ndarray]:
         found = scored.metrics(weight)
-        return {"auroc": found["auroc"], "auprc": found["auprc"], **top.figures(label, weight)}
+        return {"auroc": found["auroc"], "auprc": found["auprc"], **top.figures(weight)}
 
     return figures
 
 
 def _rests_on_few(table: pd.DataFrame, column: str, judge: Judge, share: float) -> bool:
-    flags = TopShare.of(table, column, share, judge.within_dates).flags(table.weight.to_numpy(float))
-    return is_few(table, *outcomes_of(table, flags))
+    flags = TopShare.of(table, column, share, judge.within_dates, judge.group).flags(table.weight.to_numpy(float))
+    return is_few(table, judge.group, *outcomes_of(table, flags))
 
 
 def at_capacity(table: pd.DataFrame, judge: Judge, share: float) -> AtCapacity:
-    top = TopShare.of(table, "probability", share, judge.within_dates)
-    label = table.label.to_numpy(float)
-    estimates = judge.estimates(table, lambda weight: top.figures(label, weight))
+    top = TopShare.of(table, "probability", share, judge.within_dates, judge.group)
+    estimates = judge.estimates(table, top.figures)
     return AtCapacity(share=share, few_people=_rests_on_few(table, "probability", judge, share), **estimates)
 
 
@@ -106,7 +104,7 @@ def _paired(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Pai
     of_model = _ranking(table, "probability", judge, share)
     of_score = _ranking(table, column, judge, share)
 
-    def figures(weight: np.ndarray) -> dict[str, float]:
+    def figures(weight: np.ndarray) -> dict[str, np.ndarray]:
         sides = {"model": of_model(weight), "score": of_score(weight)}
         sides["lead"] = {name: sides["model"][name] - sides["score"][name] for name in Ranking.model_fields}
         return {f"{side} {name}": value for side, found in sides.items() for name, value in found.items()}
@@ -117,7 +115,7 @@ def _paired(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Pai
         for side in ("model", "score", "lead")
     }
     return Paired(
-        few_people=not is_populous(table),
+        few_people=not is_populous(table, judge.group),
         few_people_at_capacity=any(_rests_on_few(table, each, judge, share) for each in ("probability", column)),
         **sides,
     )
@@ -129,10 +127,11 @@ def compare(table: pd.DataFrame, judge: Judge, share: float) -> dict[str, ScoreC
     found = {}
     for name in sorted(names, key=lambda name: (name != AGE_AND_SEX, name.lower())):
         rows = table[table[SCORE + name].notna()]
+        scored, every = judge.group.sum([len(rows), len(table)])
         found[name] = ScoreComparison(
-            rows=len(rows),
-            rows_without=len(table) - len(rows),
-            few_people_without=is_few(table, table[SCORE + name].isna().to_numpy()),
-            paired=_paired(rows, SCORE + name, judge, share) if has_both_classes(rows) else None,
+            rows=scored,
+            rows_without=every - scored,
+            few_people_without=is_few(table, judge.group, table[SCORE + name].isna().to_numpy()),
+            paired=_paired(rows, SCORE + name, judge, share) if has_both_classes(rows, judge.group) else None,
         )
     return found

@@ -1,4 +1,4 @@
-"""A table of predictions to metrics with intervals."""
+"""Predictions to metrics with intervals. Every worker brings its own rows, and all reach the same figures."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import pandas as pd
 
 from stablerisk.ray_training.evaluation import metrics, survival_metrics
 from stablerisk.ray_training.evaluation.metrics import Scored
+from stablerisk.ray_training.fitting.group import ALONE, Group
 from stablerisk.ray_training.fitting.task import known_labels
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.evaluation import Estimate, Lead, Metrics, OutcomeDrift
@@ -18,6 +19,11 @@ GRID_POINTS = 20
 # A bootstrap's cost is rows times replicates. A huge split, whose intervals are narrow, gets fewer replicates.
 _BOOTSTRAP_BUDGET = 30_000_000
 _FEWEST_REPLICATES = 50
+# Replicates go in batches of about this many weights, since each exchange between workers takes a while.
+_WEIGHTS_AT_ONCE = 200_000
+
+# From a table of weights, replicates by rows, to each figure's value in every replicate.
+Figures = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 
 def incidence_grid(horizon_days: int) -> np.ndarray:
@@ -28,36 +34,40 @@ def judgeable(table: pd.DataFrame) -> pd.DataFrame:
     return table[table.weight > 0]
 
 
-def has_both_classes(table: pd.DataFrame) -> bool:
-    return bool(table.label.nunique() == 2)
+def has_both_classes(table: pd.DataFrame, group: Group) -> bool:
+    return bool(group.sum([(table.label == 1).sum(), (table.label == 0).sum()]).all())
 
 
 def people_by_class(table: pd.DataFrame) -> tuple[int, int]:
-    """How many people have a row with the outcome, and how many a row without."""
+    """How many of this worker's people have a row with the outcome, and how many a row without."""
     return table.subject_hash[table.label == 1].nunique(), table.subject_hash[table.label == 0].nunique()
 
 
-def is_populous(table: pd.DataFrame) -> bool:
-    return min(people_by_class(table)) >= FEWEST_PEOPLE
+def is_populous(table: pd.DataFrame, group: Group) -> bool:
+    return bool(group.sum(people_by_class(table)).min() >= FEWEST_PEOPLE)
 
 
-def populous_groups(table: pd.DataFrame, groups: pd.Series) -> list[str]:
+def populous_groups(table: pd.DataFrame, groups: pd.Series, group: Group) -> list[str]:
     """The groups that may be shown, in order. The whole less these gives the rest, which must not be small either."""
-    sizes = {name: len(rows) for name, rows in table.groupby(groups, sort=True) if is_populous(rows)}
-    if sizes and is_small(*people_by_class(table[~groups.isin(list(sizes))])):
-        del sizes[min(sizes, key=sizes.__getitem__)]
-    return list(sizes)
+    names = group.distinct(groups.unique())
+    people = [table.subject_hash.where(table.label == label).groupby(groups).nunique() for label in (1, 0)]
+    rows, cases, others = group.sum([each.reindex(names, fill_value=0) for each in (groups.value_counts(), *people)])
+    sizes = pd.Series(rows, names)[np.minimum(cases, others) >= FEWEST_PEOPLE]
+    if len(sizes) and is_small(*group.sum(people_by_class(table[~groups.isin(sizes.index)]))):
+        sizes = sizes.drop(sizes.idxmin())
+    return list(sizes.index)
 
 
-def threshold_of(table: pd.DataFrame, balanced: bool, column: str = "probability") -> float:
+def threshold_of(table: pd.DataFrame, balanced: bool, group: Group, column: str = "probability") -> float:
     """0.5 where the design balances the classes; otherwise the cutoff with the best F1 on the validation rows."""
     valid = table[table.split == "valid"].assign(label=known_labels).dropna(subset="label")
-    if balanced or not has_both_classes(valid):
+    if balanced or not has_both_classes(valid, group):
         return 0.5
-    return Scored(valid.label.to_numpy(), valid[column].to_numpy()).best_f1_threshold(valid.fit_weight.to_numpy(float))
+    scored = Scored(valid.label.to_numpy(), valid[column].to_numpy(), group=group)
+    return scored.best_f1_threshold(valid.fit_weight.to_numpy(float))
 
 
-def _survival(table: pd.DataFrame, horizon_days: int) -> dict[str, float]:
+def _survival(table: pd.DataFrame, horizon_days: int, group: Group) -> dict[str, float]:
     followed = table[table.weight.notna()]
     incidence = followed[[f"risk{point}" for point in range(GRID_POINTS)]].to_numpy()
     grid = incidence_grid(horizon_days)
@@ -67,9 +77,9 @@ def _survival(table: pd.DataFrame, horizon_days: int) -> dict[str, float]:
     is_outcome = event == "outcome"
     leaving = np.asarray(followed.get("leaving_log_ratio", np.zeros(len(followed))))
     return {
-        "c_index": survival_metrics.concordance(incidence, grid, time, is_outcome),
+        "c_index": survival_metrics.concordance(incidence, grid, time, is_outcome, group),
         "integrated_brier": survival_metrics.integrated_brier(
-            incidence, grid, time, is_outcome, event == "censored", leaving
+            incidence, grid, time, is_outcome, event == "censored", leaving, group
         ),
     }
 
@@ -82,23 +92,23 @@ class Judge:
     replicates: int = 0
     seed: int = 0
     within_dates: bool = False
+    group: Group = ALONE
 
     def scored(self, table: pd.DataFrame, column: str) -> Scored:
         date = table.day.to_numpy() if self.within_dates else None
-        return Scored(table.label.to_numpy(), table[column].to_numpy(), self.threshold, date)
+        return Scored(table.label.to_numpy(), table[column].to_numpy(), self.threshold, date, self.group)
 
-    def estimates(
-        self, table: pd.DataFrame, figures: Callable[[np.ndarray], dict[str, float]], cost: int = 1
-    ) -> dict[str, Estimate]:
+    def estimates(self, table: pd.DataFrame, figures: Figures, cost: int = 1) -> dict[str, Estimate]:
         """The figures at the rows' weights, each with its 95% percentile interval."""
         weight = table.weight.to_numpy(float)
-        count = min(self.replicates, max(_BOOTSTRAP_BUDGET // cost // len(table), _FEWEST_REPLICATES))
-        replicates = [
-            figures(each) for each in metrics.bootstrap_weights(weight, table.split_hash.to_numpy(), count, self.seed)
-        ]
+        rows = int(self.group.sum(len(table)))
+        count = min(self.replicates, max(_BOOTSTRAP_BUDGET // cost // rows, _FEWEST_REPLICATES))
+        at_once = max(_WEIGHTS_AT_ONCE // rows, 1)
+        batches = metrics.bootstrap_weights(weight, table.split_hash.to_numpy(), count, self.seed, at_once)
+        replicates = [figures(batch) for batch in batches]
         estimates = {}
-        for name, value in figures(weight).items():
-            values = np.array([each[name] for each in replicates])
+        for name, (value,) in figures(weight[None]).items():
+            values = np.concatenate([[], *(batch[name] for batch in replicates)])
             values = values[np.isfinite(values)]
             low, high = np.quantile(values, [0.025, 0.975]) if len(values) else (None, None)
             estimates[name] = Estimate(value=value, low=low, high=high)
@@ -106,14 +116,16 @@ class Judge:
 
     def measure(self, table: pd.DataFrame, column: str = "probability") -> Metrics:
         estimates = self.estimates(table, self.scored(table, column).metrics)
-        calibration = metrics.calibration(*(table[name].to_numpy(float) for name in ("label", column, "weight")))
-        return Metrics.model_validate({"rows": len(table), "positives": table.label.sum()} | estimates | calibration)
+        label, probability, weight = (table[name].to_numpy(float) for name in ("label", column, "weight"))
+        calibration = metrics.calibration(label, probability, weight, self.group)
+        rows, positives = self.group.sum([len(table), label.sum()])
+        return Metrics.model_validate({"rows": rows, "positives": positives} | estimates | calibration)
 
     def lead(self, table: pd.DataFrame, new: str, old: str) -> Lead:
         new_scores = self.scored(table, new)
         old_scores = self.scored(table, old)
 
-        def difference(weight: np.ndarray) -> dict[str, float]:
+        def difference(weight: np.ndarray) -> dict[str, np.ndarray]:
             ours = new_scores.metrics(weight)
             theirs = old_scores.metrics(weight)
             return {name: ours[name] - theirs[name] for name in Lead.model_fields}
@@ -126,9 +138,9 @@ class Judge:
         probability = tested.probability.to_numpy()
         is_later = (tested.split == "test_post").to_numpy()
 
-        def change(weight: np.ndarray) -> dict[str, float]:
+        def change(weight: np.ndarray) -> dict[str, np.ndarray]:
             old, new = (
-                metrics.calibration(label[side], probability[side], weight[side] + 1e-12)
+                metrics.calibration(label[side], probability[side], weight[:, side] + 1e-12, self.group)
                 for side in (~is_later, is_later)
             )
             return {name: new[name] - old[name] for name in OutcomeDrift.model_fields}
@@ -140,8 +152,8 @@ class Judge:
         found = {}
         for split in SPLITS:
             rows = table[table.split == split]
-            if has_both_classes(judgeable(rows)):
+            if has_both_classes(judgeable(rows), self.group):
                 judge = self if split in ("valid", *TEST_SPLITS) else replace(self, replicates=0)
-                survival = _survival(rows, horizon_days) if "risk0" in rows else {}
+                survival = _survival(rows, horizon_days, self.group) if "risk0" in rows else {}
                 found[split] = judge.measure(judgeable(rows)).model_copy(update=survival)
         return found

@@ -34,6 +34,9 @@ class Group:
         return tensor.numpy()[()]
 
 
+ALONE = Group()
+
+
 class TorchGroup(Group):
     def __init__(self, device: torch.device) -> None:
         self.rank = dist.get_rank()

@@ -42,7 +42,7 @@ def work(config: dict[str, Assignment]) -> None:
     context = Context(group=group, device=device, checkpoint=FileCheckpoint(job.out / "checkpoints"))
     try:
         result = ON_WORKERS[type(job.request)](job, context)
-        answer: Answer = {"result": result and result.model_dump(mode="json")}
+        answer: Answer = {"result": result.model_dump(mode="json")}
     except InputError as error:
         # Every worker reaches the same verdict, and Ray would retry a raised one.
         answer = {"input_error": str(error)}

@@ -19,7 +19,8 @@ def fit_cell(cell: Cell, workspace: UPath, out: UPath, context: Context) -> None
     task = experiment.task()
     fitted = fit_model(task)
     table = predictions(fitted.model, rows.where(rows["split"] != "train"))
-    judge = performance.Judge(performance.threshold_of(table, cell.fit.balanced), within_dates=cell.fit.shared_dates)
+    threshold = performance.threshold_of(table, cell.fit.balanced, context.group)
+    judge = performance.Judge(threshold, within_dates=cell.fit.shared_dates)
     split = "test_post" if cell.fit.has_shift or (table.split == "test_post").any() else "test_pre"
     tested = performance.judgeable(table[table.split == split])
     result = CellResult(

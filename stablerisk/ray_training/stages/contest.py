@@ -5,7 +5,6 @@ follow-up that has not matured may move the level of the winner, or of the model
 """
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 from scipy.special import expit
@@ -20,7 +19,7 @@ from stablerisk.ray_training.fitting.task import Task, fitting_rows
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model, save_model
 from stablerisk.ray_training.stages import verdict
-from stablerisk.ray_training.stages.experiment import Experiment, fit_model, gathered, unseen_rows
+from stablerisk.ray_training.stages.experiment import Experiment, fit_model, unseen_rows
 from stablerisk.ray_training.stages.relevelling import is_ahead_of_labels, relevelled
 from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
@@ -85,13 +84,12 @@ def _judge(
     sets_threshold = (rows["split"] == "valid") & (rows["day"] < (before or np.inf))
     scored = rows.where(rows.table.split.isin(_judged_splits(request)) | sets_threshold)
     own = scored.table.assign(**{name: expit(each.logits(scored)) for name, each in models.items()})
-    table = gathered(comparisons.with_scores(own, experiment.workspace, request.scores), group)
-    result = None
-    if table is not None and request.in_service:
-        result = verdict.on_challengers(table, list(models), season, request)
-    elif table is not None:
-        result = verdict.on_first_model(table, request)
-    return cast(ContestResult, group.gather(result and verdict.with_details(result, table, request))[0])
+    table = comparisons.with_scores(own, experiment.workspace, request.scores)
+    if request.in_service:
+        result = verdict.on_challengers(table, list(models), season, request, group)
+    else:
+        result = verdict.on_first_model(table, request, group)
+    return verdict.with_details(result, table, request, group)
 
 
 def _has_a_season_s_level(model: Model, year: Rows, group: Group) -> bool:
@@ -159,8 +157,9 @@ def _on_follow_up(
 def run(job: Job[ContestRequest], context: Context) -> ContestResult:
     request = job.request
     group = context.group
-    experiment = Experiment.load(request.fit, job.workspace, context)
     in_service = load_model(job.workspace / request.in_service, job.trusted) if request.in_service else None
+    its_inputs = [in_service.vocabulary.features] if in_service else []
+    experiment = Experiment.load(request.fit, job.workspace, context, others=its_inputs)
     known = labelled(fitting_rows(experiment.rows, request.fit.train.only))
     result, winner = _on_follow_up(*_on_matured_labels(experiment, in_service, known, job), in_service, job, group)
     if winner is None:

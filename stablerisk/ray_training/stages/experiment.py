@@ -1,8 +1,9 @@
 """From a request's `Fit` to a fitted model and its predictions: the steps that the fitting stages share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,15 +19,15 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.recalibration import recalibrate
 from stablerisk.ray_training.fitting.store import Cache
-from stablerisk.ray_training.fitting.task import Fitted, Pretraining, Task, for_fitting
+from stablerisk.ray_training.fitting.task import Fitted, Pretraining, Task, fitting_rows, for_fitting
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.stages.input_checks import require_attributes, require_inputs, require_own_numbers
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.days import day_number
-from stablerisk.shared.stages.training import Fit, Member, PretrainingCohort, Procedure
-from stablerisk.shared.storage import tables
+from stablerisk.shared.stages.training import Fit, Member, Population, PretrainingCohort, Procedure
 from stablerisk.shared.study.model import FITTING_BELOW, TRAIN_BELOW
+from stablerisk.shared.study.settings import Features
 
 _STOPPING_SHARE = 0.15
 _LEAST_OLDER_SHARE = 0.2
@@ -61,9 +62,13 @@ class Experiment:
     censoring_modelled: bool = False
 
     @classmethod
-    def load(cls, fit: Fit, workspace: UPath, context: Context, fold: int | None = None) -> "Experiment":
+    def load(
+        cls, fit: Fit, workspace: UPath, context: Context, fold: int | None = None, others: Sequence[Features] = ()
+    ) -> "Experiment":
+        """`others` has the inputs of any other model that will read the rows."""
         group = context.group
-        rows = load_rows(workspace, fit.cohort, group.rank, group.size)
+        with_care = any(features.reads_care for features in (fit.features, *others))
+        rows = load_rows(workspace, fit.cohort, group.rank, group.size, with_care=with_care)
         rows = replace(rows, table=_in_fold(rows.table, fold))
         require_inputs(rows, fit.features, fit.kinds_are_stated, group)
         require_own_numbers(rows, fit.cohort.own_numbers.values if fit.cohort.own_numbers else (), group)
@@ -74,10 +79,10 @@ class Experiment:
     def _pretraining(self, other: PretrainingCohort, before: int | None) -> Pretraining:
         """The other study's rows, less every subject that this one tests or stops on."""
         group = self.context.group
-        rows = load_rows(self.workspace, other.cohort, group.rank, group.size)
+        rows = load_rows(self.workspace, other.cohort, group.rank, group.size, with_care=self.fit.features.reads_care)
         rows = for_fitting(_weighted_for_leaving(rows, self.fit, other.shared_dates, group))
-        columns = ["subject_id", "split", "fold", "split_hash", "held_out"]
-        ours = _in_fold(tables.read_frame(self.workspace / self.fit.cohort.folder / "cohort", columns), self.fold)
+        # Both cohorts give a subject to the same worker.
+        ours = self.rows.table
         judged = ours.subject_id[ours.split.isin(["valid", *performance.TEST_SPLITS]) | ours.held_out]
         barred = rows.table.subject_id.isin(judged)
         if self.fit.design == "landmark" and self.fold is None:
@@ -88,6 +93,12 @@ class Experiment:
         # The hash's low digits, since its high ones have just decided who is barred.
         stops = rows["split_hash"] * 1000 % 1 < _STOPPING_SHARE
         return Pretraining(rows.where(~barred & ~stops), rows.where(~barred & stops), other.horizon_days)
+
+    def _population(self, population: Population) -> Rows:
+        """Shards are ranges of one hash, so the first of them are the same sample on any number of workers."""
+        group = self.context.group
+        rows = load_rows(self.workspace, population.cohort, group.rank, group.size * population.one_in)
+        return fitting_rows(rows, self.fit.train.only)
 
     def task(self, progress: Callable[..., None] = lambda *_: None, before: int | None = None) -> Task:
         """With `before`, it has no label of that day or a later one."""
@@ -104,6 +115,7 @@ class Experiment:
             lookback_days=fit.lookback_days,
             context=replace(self.context, seed=fit.train.seed or 0),
             crosswalk=_crosswalk(fit),
+            population=partial(self._population, fit.population) if fit.population else None,
             pretraining=self._pretraining(fit.pretraining, before) if fit.pretraining else None,
             cache=Cache(self.workspace / "adaptation", *identity),
             progress=progress,
@@ -174,11 +186,3 @@ def predictions(model: Model, rows: Rows) -> pd.DataFrame:
         risks = model.incidence(rows, performance.incidence_grid(model.horizon_days)).astype(np.float32)
         table = table.assign(**{f"risk{point}": column for point, column in enumerate(risks.T)})
     return table
-
-
-def gathered(table: pd.DataFrame, group: Group) -> pd.DataFrame | None:
-    """On the first worker: every worker's rows without their ids, in an order that no sharding changes."""
-    shards = group.gather_on_first(table.drop(columns=["subject_id", "subject", "importance", "fit_days", "fold"]))
-    if group.rank:
-        return None
-    return pd.concat(shards).sort_values(["split_hash", "subject_hash", "day"], ignore_index=True)

@@ -29,8 +29,8 @@ from stablerisk.shared.stages.training import (
 )
 from stablerisk.shared.stages.validation import RecalibrateRequest, ValidateRequest
 
-# What each of a group's workers runs. The first returns the result.
-ON_WORKERS: dict[type, Callable[[Job[Any], Context], Result | None]] = {
+# What each of a group's workers runs.
+ON_WORKERS: dict[type, Callable[[Job[Any], Context], Result]] = {
     TrainRequest: training.run,
     ContestRequest: contest.run,
     ValidateRequest: validation.run,
@@ -39,9 +39,7 @@ ON_WORKERS: dict[type, Callable[[Job[Any], Context], Result | None]] = {
 
 
 def _alone(job: Job[Any]) -> Result:
-    result = ON_WORKERS[type(job.request)](job, Context(checkpoint=FileCheckpoint(job.out / "checkpoints")))
-    assert result is not None
-    return result
+    return ON_WORKERS[type(job.request)](job, Context(checkpoint=FileCheckpoint(job.out / "checkpoints")))
 
 
 def _compare(job: Job[CompareRequest]) -> CompareResult:

@@ -13,7 +13,7 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.task import Fitted, Task, fitting_rows, known_labels
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import save_model
-from stablerisk.ray_training.stages.experiment import Experiment, fit_model, gathered, predictions
+from stablerisk.ray_training.stages.experiment import Experiment, fit_model, predictions
 from stablerisk.ray_training.stages.input_checks import require_attributes
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.evaluation import TestDetails
@@ -42,21 +42,21 @@ def _gains(table: pd.DataFrame, tests: dict[str, TestDetails], backbone: str, ju
 
 
 def _tests(table: pd.DataFrame, request: TrainRequest, judge: Judge) -> dict[str, TestDetails]:
+    group = judge.group
     columns = [column for column in table if column.startswith(BASELINE)]
-    thresholds = {column: performance.threshold_of(table, request.fit.balanced, column) for column in columns}
+    thresholds = {column: performance.threshold_of(table, request.fit.balanced, group, column) for column in columns}
     table = comparisons.with_fitted_scores(
-        table, known_labels(table).where(table.split == "train"), table.fit_weight, request.scores
+        table, known_labels(table).where(table.split == "train"), table.fit_weight, request.scores, group
     )
     splits = {split: performance.judgeable(table[table.split == split]) for split in TEST_SPLITS}
     return {
         split: breakdowns.details(rows, request.evaluate, judge, thresholds)
         for split, rows in splits.items()
-        if performance.has_both_classes(rows)
+        if performance.has_both_classes(rows, group)
     }
 
 
-def run(job: Job[TrainRequest], context: Context) -> TrainResult | None:
-    """The first worker returns the result."""
+def run(job: Job[TrainRequest], context: Context) -> TrainResult:
     request = job.request
     fit = request.fit
     group = context.group
@@ -80,16 +80,16 @@ def run(job: Job[TrainRequest], context: Context) -> TrainResult | None:
     statistics = description.split_statistics(rows, fitted.model, group)
     code_shift = description.code_shift(task.shift, fitted.train, rows) if fit.has_shift else None
     fitted_on = population.describe(fitting_rows(rows, fit.train.only), fitted.model, group)
-    table = gathered(comparisons.with_scores(own, job.workspace, request.scores), group)
-    if table is None:
-        return None
+    if group.rank == 0:
+        model = experiment.published(fitted.model, job.out.name, request.seed, request.simulated)
+        save_model(model, job.out / "model")
+        population.save(fitted_on, job.out / "model")
+        prediction_table.commit(job.out, written)
 
     job.progress("evaluating")
-    save_model(experiment.published(fitted.model, job.out.name, request.seed, request.simulated), job.out / "model")
-    population.save(fitted_on, job.out / "model")
-    prediction_table.commit(job.out, written)
-    threshold = performance.threshold_of(table, fit.balanced)
-    judge = Judge(threshold, request.evaluate.bootstrap, request.seed, fit.shared_dates)
+    table = comparisons.with_scores(own, job.workspace, request.scores)
+    threshold = performance.threshold_of(table, fit.balanced, group)
+    judge = Judge(threshold, request.evaluate.bootstrap, request.seed, fit.shared_dates, group)
     tests = _tests(table, request, judge)
     tested = performance.judgeable(table[table.split.isin(TEST_SPLITS)])
     return TrainResult(

@@ -11,14 +11,14 @@ from scipy.special import expit
 from stablerisk.ray_training.data import prediction_table
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.data.loading import load_rows
-from stablerisk.ray_training.evaluation import breakdowns, comparisons, metrics, performance, population
+from stablerisk.ray_training.evaluation import breakdowns, comparisons, metrics, people_sketch, performance, population
 from stablerisk.ray_training.evaluation.performance import Judge
 from stablerisk.ray_training.fitting import censoring
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model, save_model
-from stablerisk.ray_training.stages.experiment import gathered, predictions
+from stablerisk.ray_training.stages.experiment import predictions
 from stablerisk.ray_training.stages.input_checks import require_attributes
 from stablerisk.shared.codes.number_names import subject_of
 from stablerisk.shared.days import day_number
@@ -121,14 +121,15 @@ def _unseen_rows(
     rows = load_rows(job.workspace, request.cohort, group.rank, group.size, split_only=False)
     rows = censoring.weighted_for_leaving(rows, model.vocabulary.features, request.shared_dates, group)
     rows = rows.where(rows.table.weight.notna())
-    if not request.same_source or fitted_on is None:
+    if fitted_on is None:
         return rows, 0
     seen = _may_have_been_fitted_on(rows, model, fitted_on)
+    if not (request.same_place or people_sketch.is_of(rows.where(seen), fitted_on, group)):
+        return rows, 0
     return rows.where(~seen), int(group.sum((seen & (rows["weight"] > 0)).sum()))
 
 
-def run(job: Job[ValidateRequest], context: Context) -> ValidateResult | None:
-    """The first worker returns the result."""
+def run(job: Job[ValidateRequest], context: Context) -> ValidateResult:
     request = job.request
     group = context.group
     job.progress("loading histories")
@@ -150,17 +151,16 @@ def run(job: Job[ValidateRequest], context: Context) -> ValidateResult | None:
         logits = model.logits(rows)
         line = _new_line(own, logits, group)
         own["recalibrated"] = expit(line[0] + line[1] * logits)
-    table = gathered(comparisons.with_scores(own, job.workspace, request.scores), group)
-    if table is None:
-        return None
+    if group.rank == 0:
+        prediction_table.commit(job.out, written)
+        if line:
+            _save_recalibrated(model.recalibrated(*line[:2]), here, job)
 
     job.progress("evaluating")
-    prediction_table.commit(job.out, written)
-    if line:
-        _save_recalibrated(model.recalibrated(*line[:2]), here, job)
-    judge = Judge(replicates=request.evaluate.bootstrap, seed=request.seed, within_dates=request.shared_dates)
+    table = comparisons.with_scores(own, job.workspace, request.scores)
+    judge = Judge(0.5, request.evaluate.bootstrap, request.seed, request.shared_dates, group)
     tested = performance.judgeable(table)
-    tested = comparisons.with_fitted_scores(tested, tested.label, tested.weight, request.scores)
+    tested = comparisons.with_fitted_scores(tested, tested.label, tested.weight, request.scores, group)
     return ValidateResult(
         metrics=judge.split_metrics(table, model.horizon_days)["test_post"],
         details=breakdowns.details(tested, request.evaluate, judge, {}),

@@ -5,8 +5,8 @@ import pandas as pd
 
 from stablerisk.ray_training.evaluation import breakdowns, comparisons, performance
 from stablerisk.ray_training.evaluation.performance import TEST_SPLITS, Judge
+from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.task import known_labels
-from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.stages.evaluation import Estimate, Lead, Metrics
 from stablerisk.shared.stages.training import ContestRequest, ContestResult
 
@@ -27,9 +27,9 @@ def winner(leads: dict[str, Lead], metric: str) -> str | None:
     return max(clear, key=lambda name: sign * estimates[name].value, default=None)
 
 
-def _judge(table: pd.DataFrame, name: str, request: ContestRequest) -> Judge:
-    threshold = performance.threshold_of(table, request.fit.balanced, name)
-    return Judge(threshold, _REPLICATES, request.seed, request.fit.shared_dates)
+def _judge(table: pd.DataFrame, name: str, request: ContestRequest, group: Group) -> Judge:
+    threshold = performance.threshold_of(table, request.fit.balanced, group, name)
+    return Judge(threshold, _REPLICATES, request.seed, request.fit.shared_dates, group)
 
 
 def _beats_chance(metrics: Metrics) -> bool:
@@ -40,12 +40,12 @@ def _is_in_line_with(latest: Metrics, overall: Metrics) -> bool:
     return latest.auroc.value > 0.5 and (latest.auroc.high or 0) >= overall.auroc.value
 
 
-def on_first_model(table: pd.DataFrame, request: ContestRequest) -> ContestResult:
+def on_first_model(table: pd.DataFrame, request: ContestRequest, group: Group) -> ContestResult:
     """Earlier dates count too if the latest cannot tell, unless it shows that the model has since got worse."""
-    judge = _judge(table, "retrained", request)
+    judge = _judge(table, "retrained", request, group)
     tested = performance.judgeable(table[table.split.isin(TEST_SPLITS)])
     latest = tested[tested.split == "test_post"]
-    metrics = judge.measure(latest, "retrained") if min(performance.people_by_class(latest)) >= FEWEST_PEOPLE else None
+    metrics = judge.measure(latest, "retrained") if performance.is_populous(latest, group) else None
     warnings = []
     if metrics is None or not _beats_chance(metrics):
         overall = judge.measure(tested, "retrained")
@@ -65,10 +65,12 @@ def on_first_model(table: pd.DataFrame, request: ContestRequest) -> ContestResul
     )
 
 
-def on_challengers(table: pd.DataFrame, names: list[str], season: np.ndarray, request: ContestRequest) -> ContestResult:
+def on_challengers(
+    table: pd.DataFrame, names: list[str], season: np.ndarray, request: ContestRequest, group: Group
+) -> ContestResult:
     """`season` weights the judged rows, by label, for the leads."""
     judged = performance.judgeable(table[table.split == "test_post"])
-    judges = {name: _judge(table, name, request) for name in names}
+    judges = {name: _judge(table, name, request, group) for name in names}
     all_year = judged.assign(weight=judged.weight * season[judged.label.astype(int)])
     leads = {name: judges[name].lead(all_year, name, IN_SERVICE) for name in names if name != IN_SERVICE}
     chosen = winner(leads, request.metric)
@@ -82,13 +84,13 @@ def on_challengers(table: pd.DataFrame, names: list[str], season: np.ndarray, re
     )
 
 
-def with_details(result: ContestResult, table: pd.DataFrame, request: ContestRequest) -> ContestResult:
+def with_details(result: ContestResult, table: pd.DataFrame, request: ContestRequest, group: Group) -> ContestResult:
     """With the winner's capacity, comparisons and groups."""
     if result.winner is None:
         return result
     label = known_labels(table).where(table.split == "valid")
-    table = comparisons.with_fitted_scores(table, label, table.fit_weight, request.scores)
+    table = comparisons.with_fitted_scores(table, label, table.fit_weight, request.scores, group)
     splits = TEST_SPLITS if _ALL_DATES in result.warnings else ("test_post",)
     judged = performance.judgeable(table[table.split.isin(splits)]).rename(columns={result.winner: "probability"})
-    judge = Judge(replicates=request.evaluate.bootstrap, seed=request.seed, within_dates=request.fit.shared_dates)
+    judge = Judge(0.5, request.evaluate.bootstrap, request.seed, request.fit.shared_dates, group)
     return result.model_copy(update={"details": breakdowns.details(judged, request.evaluate, judge, {})})
