@@ -1,6 +1,5 @@
-"""The numbers stage. Tasks read the user's files, and send each line to its subject's bucket."""
+"""The numbers stage. It stores the values of `features.tables` beside their subjects."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,15 +10,13 @@ import pyarrow as pa
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.hashing import bucket_of
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.sources import own_files
-from stablerisk.shared.sources.own_numbers import OWN_NUMBERS, read_numbers
+from stablerisk.shared.sources.own_numbers import OWN_NUMBERS
 from stablerisk.shared.stages.own_numbers import NumbersRequest, NumbersResult
 from stablerisk.shared.storage import tables
 from stablerisk.shared.storage.buckets import Bucket, file_prefix, list_buckets
-from stablerisk.shared.study.settings import OwnTable
-from stablerisk.spark_jobs.cluster import Cluster, Counts, Parcel, split_by, unpacked
+from stablerisk.spark_jobs import own_values
+from stablerisk.spark_jobs.cluster import Cluster, Counts
 
 _SCHEMA = pa.schema(
     {"subject_id": pa.string(), "series": pa.string(), "day": pa.int32(), "known": pa.int32(), "value": pa.float64()}
@@ -33,18 +30,8 @@ class _Written:
     ids: Counts
 
 
-def _send(buckets: int, file: tuple[OwnTable, str, UPath]) -> Iterator[Parcel]:
-    table, name, path = file
-    columns = filter(None, (table.subject, table.date, table.known_on, *table.values))
-    cells = own_files.read_cells(name, path, tuple(re.escape(column.strip().lower()) for column in columns))
-    cells.identify(table.subject)
-    numbers = read_numbers(cells, table.date, table.known_on, table.values)
-    own_files.require_all_read(cells)
-    return split_by(numbers.with_columns(file=pl.lit(name)), pl.Series(bucket_of(numbers["subject_id"], buckets)))
-
-
 def _write_bucket(buckets: list[Bucket], table: UPath, number: int, parcels: list[bytes]) -> _Written:
-    lines = unpacked(parcels) if parcels else pl.DataFrame(schema={**OWN_NUMBERS, "file": pl.String})
+    lines = own_values.received(parcels)
     lines = lines.with_columns(joins=pl.col("subject_id").is_in(buckets[number].subject_ids().implode()))
     ids = lines.unique(["file", "subject_id"])
     counts = Counts.of(ids, ["file"], subjects=pl.len().cast(pl.Int64), joined=pl.sum("joins").cast(pl.Int64))
@@ -67,9 +54,8 @@ def _warnings_of_ids(ids: Counts) -> Iterator[str]:
 def run(cluster: Cluster, job: Job[NumbersRequest]) -> NumbersResult:
     request = job.request
     buckets = list_buckets(request.data.buckets, [job.workspace / request.data.folder / "subjects"])
-    files = [(table, *file) for table in request.tables for file in own_files.files_at("features.tables", table.file)]
     job.progress("reading features.tables")
-    lines = cluster.shuffle(files, partial(_send, len(buckets)), len(buckets))
+    lines = own_values.by_bucket(cluster, "features.tables", request.tables, len(buckets))
     written = lines.gather(partial(_write_bucket, buckets, job.out / "numbers"))
     warnings = list(_warnings_of_ids(written.ids))
     tables.commit_files(job.out / "numbers", _SCHEMA, written.files)

@@ -1,7 +1,5 @@
 """The scores stage. A comorbidity index reads the stored events, so no setting of a model's inputs can change it."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,17 +10,16 @@ from upath import UPath
 
 from stablerisk.shared.codes import comorbidity
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.hashing import bucket_of
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.ragged import LAST_DAY
-from stablerisk.shared.sources import own_files
 from stablerisk.shared.stages.scores import ScoresRequest, ScoresResult
 from stablerisk.shared.storage import tables
 from stablerisk.shared.storage.buckets import Bucket, Wanted, file_prefix, list_buckets, read_codes
 from stablerisk.shared.study.scores import OwnScore, Score, score_name
-from stablerisk.spark_jobs.cluster import Cluster, Parcel, split_by, unpacked
+from stablerisk.shared.study.settings import OwnTable
+from stablerisk.spark_jobs import own_values
+from stablerisk.spark_jobs.cluster import Cluster
 
-_VALUES = pl.Schema({"subject_id": pl.String, "day": pl.Int32, "value": pl.Float64, "score": pl.String})
 # Above this share of the diagnoses, codes that are too short for an index are worth a warning.
 _MANY_SHORT_CODES = 0.01
 
@@ -36,6 +33,10 @@ class _Plan:
     table: UPath
 
     @property
+    def own(self) -> list[OwnScore]:
+        return [score for score in self.scores if isinstance(score, OwnScore)]
+
+    @property
     def schema(self) -> pa.Schema:
         scores = {score_name(score): pa.float64() for score in self.scores}
         return pa.schema({"subject_id": pa.string(), "prediction_date": pa.date32(), **scores})
@@ -47,19 +48,6 @@ class _Written:
     # By score, the rows that have a value, and those whose latest day has two.
     scored: dict[str, int]
     ambiguous: dict[str, int]
-
-
-def _send_values(buckets: int, file: tuple[OwnScore, str, UPath]) -> Iterator[Parcel]:
-    score, name, path = file
-    subject, date, value = (column.strip().lower() for column in (score.subject, score.date, score.value))
-    cells = own_files.read_cells(name, path, tuple(map(re.escape, (subject, date, value))))
-    cells.identify(subject)
-    day = cells.required_date(date).to_physical()
-    number = cells.number(value, strict=True)
-    own_files.require_all_read(cells)
-    values = pl.DataFrame({"subject_id": cells.subject, "day": day, "value": number, "score": score_name(score)})
-    values = values.cast(_VALUES).drop_nulls("value")
-    return split_by(values, pl.Series(bucket_of(values["subject_id"], buckets)))
 
 
 def latest_values(rows: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
@@ -89,13 +77,13 @@ def _write_bucket(plan: _Plan, number: int, parcels: list[bytes]) -> _Written:
     cohort = bucket.read("cohort", ["subject_id", "prediction_date", "inputs_until"])
     rows = cohort.group_by("subject_id", "prediction_date").agg(until=pl.min("inputs_until").to_physical())
     rows = rows.sort("until", "subject_id")
-    values = unpacked(parcels) if parcels else pl.DataFrame(schema=_VALUES)
+    values = own_values.received(parcels)
     columns = {}
     ambiguous = {}
     for score in plan.scores:
         name = score_name(score)
         if isinstance(score, OwnScore):
-            latest = latest_values(rows, values.filter(score=name))
+            latest = latest_values(rows, values.filter(table=plan.own.index(score)))
             columns[name] = latest["low"]
             ambiguous[name] = int((latest["low"] != latest["high"]).sum())
         else:
@@ -140,16 +128,15 @@ def run(cluster: Cluster, job: Job[ScoresRequest]) -> ScoresResult:
     indices = [score for score in request.scores if isinstance(score, str)]
     conditions: dict[str, np.ndarray] = {name: comorbidity.index_named(name).conditions(codes) for name in indices}
     warnings = [warning for name, found in conditions.items() for warning in _short_code_warnings(name, found, codes)]
-    own = [score for score in request.scores if isinstance(score, OwnScore)]
-    files = [(score, *file) for score in own for file in own_files.files_at("evaluate.scores", score.file)]
     plan = _Plan(request.scores, buckets, conditions, job.out / "scores")
     job.progress("scoring the cohort")
-    if files:
-        values = cluster.shuffle(files, partial(_send_values, len(buckets)), len(buckets))
+    if plan.own:
+        own = [OwnTable(score.file, (score.value,), score.subject, score.date) for score in plan.own]
+        values = own_values.by_bucket(cluster, "evaluate.scores", own, len(buckets))
         written = values.gather(partial(_write_bucket, plan))
     else:
         written = cluster.add_up(range(len(buckets)), partial(_write_bucket, plan, parcels=[]))
     for name in written.scored:
         _check(name, written)
     tables.commit_files(plan.table, plan.schema, written.files)
-    return ScoresResult(own=[score_name(score) for score in own], warnings=warnings)
+    return ScoresResult(own=[score_name(score) for score in plan.own], warnings=warnings)

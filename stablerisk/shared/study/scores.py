@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator
+from pydantic import Discriminator, Field, StringConstraints, Tag, ValidationInfo, field_validator
 
 from stablerisk.shared.study.section import Section
 
 ComorbidityIndex = Literal["charlson", "elixhauser"]
-Column = Annotated[str, Field(min_length=1)]
+Column = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class OwnScore(Section):
