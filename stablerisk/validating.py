@@ -201,7 +201,7 @@ def validate(asked: Pipeline, model: str | Path, recalibrate: bool) -> shown.Val
         shared_dates=fitting.has_shared_dates(study),
         seed=study.seed,
         simulated=pipeline.ingest.result.simulated,
-        same_source=folder.is_of(study),
+        same_place=folder.is_of(study),
     )
     validated = pipeline.stage(request)
     warnings += validated.result.warnings
@@ -210,7 +210,7 @@ def validate(asked: Pipeline, model: str | Path, recalibrate: bool) -> shown.Val
     if folder.description.about.get("simulated") and not request.simulated:
         warnings.append("The model was fitted on simulated data.")
     if POPULATION not in folder.files:
-        warnings += [_NO_POPULATION, _MAY_OVERLAP] if request.same_source else [_NO_POPULATION]
+        warnings += [_NO_POPULATION, _MAY_OVERLAP] if request.same_place else [_NO_POPULATION]
     data = results.of_cohort(pipeline, cohort, *warnings)
     version = str(folder.description.about.get("version", ""))
     page = pages.validation_report(

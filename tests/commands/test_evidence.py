@@ -21,6 +21,7 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.stages import validation
 from stablerisk.ray_training.stages.local import WITHOUT_RAY
 from stablerisk.shared.stages.validation import RecalibrateRequest
+from stablerisk.shared.study.file import with_overrides
 from tests.commands.clinic import clinic_study, write_clinic
 from tests.ray_training.rows import on_two_workers
 from tests.studies import read
@@ -132,6 +133,29 @@ def test_a_folder_is_validated_and_recalibrated_at_another_site(root, model):
     again = stablerisk.validate(study_of(root / "second"), found["model"], root / "b")
     assert again["rows_left_out"] == is_fitting.sum()
     assert again["metrics"]["brier"] == pytest.approx(line["after"]["brier"])
+
+
+def test_a_copy_of_the_model_s_own_source_is_recognised_though_it_has_grown(root, model, tmp_path):
+    """The second site, whose ids are the same, has no row left out in the test above."""
+    copy = shutil.copytree(root / "first", tmp_path / "copy")
+    for path in write_clinic(tmp_path / "new", seed=2, patients=1500).iterdir():
+        newcomers = pd.read_csv(path, dtype=str).assign(ENROLID=lambda rows: "5" + rows.ENROLID)
+        newcomers.to_csv(copy / path.name, mode="a", header=False, index=False)
+    found = stablerisk.validate(study_of(copy, cohort__design=on("2013-09-01")), model, tmp_path / "workspace")
+    fitted_on = read(stablerisk.cohort(study_of(root / "first"), root / "a")["cohort"]).query("split != 'test_pre'")
+    assert found["rows_left_out"] and not read(found["predictions"]).subject_id.isin(fitted_on.subject_id).any()
+
+
+def test_a_model_in_service_keeps_its_care_inputs_in_a_study_without_them(root, tmp_path):
+    study = study_of(root / "first", name="care", cohort__design=on("2013-01-01", DAY))
+    served = stablerisk.retrain(study, "2014-06-30", root / "a")
+    assert any(name.startswith("care:") for name in stablerisk.load_model(served["model"]).vocabulary.numbers)
+    judged = []
+    for derived in (["care"], []):
+        workspace = shutil.copytree(root / "a", tmp_path / str(len(derived)))
+        changed = with_overrides(study, {"features.derived": derived})
+        judged.append(stablerisk.retrain(changed, "2014-12-31", workspace)["contest"]["metrics"]["in service"])
+    assert judged[0]["brier"] == judged[1]["brier"]
 
 
 def test_a_folder_s_population_rests_on_no_few_people(engines, tmp_path):

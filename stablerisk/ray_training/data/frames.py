@@ -185,7 +185,7 @@ def _read_events(
     subjects = np.where(is_known, _subject_numbers(cells.subject, ids, "events"), -1)
     days = day.to_physical().fill_null(0).to_numpy()
     dated = care.with_columns(subject=subjects, day=days, known=days)
-    found = list(care_numbers(dated.sort("subject", "day"), askers)) if vocabulary.numbers else []
+    found = list(care_numbers(dated.sort("subject", "day"), askers)) if vocabulary.features.reads_care else []
     if cells.has("value") and columns:
         found += series_numbers(frame_numbers.lab_results(cells, columns, dated), askers)
     return _histories(columns, subjects, days, vocabulary), found

@@ -66,7 +66,7 @@ def _lab_results(events: pl.DataFrame, codes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _read_bucket(
-    bucket: Bucket, rows: pa.Table, codes: pl.DataFrame, cohort: CohortTables
+    bucket: Bucket, rows: pa.Table, codes: pl.DataFrame, cohort: CohortTables, with_care: bool
 ) -> tuple[_BucketHistories, Numbers]:
     columns = pl.DataFrame(rows.select(["subject_id", "prediction_date", "inputs_until"]))
     ids = columns["subject_id"].unique().sort()
@@ -74,8 +74,8 @@ def _read_bucket(
     subject = columns["subject_id"].cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64)
     askers = Askers(subject, day, columns["inputs_until"].to_physical().to_numpy())
     has_labs = "lab" in cohort.kinds
-    events = bucket.events(ids, CARE_COLUMNS + RESULT_COLUMNS * has_labs, Wanted(last_day=int(day.max())))
-    found = list(care_numbers(events, askers))
+    events = bucket.events(ids, CARE_COLUMNS * with_care + RESULT_COLUMNS * has_labs, Wanted(last_day=int(day.max())))
+    found = list(care_numbers(events, askers)) if with_care else []
     if has_labs:
         found += series_numbers(_lab_results(events, codes), askers)
     if cohort.own_numbers:
@@ -101,7 +101,16 @@ def _rows_of(bucket: Bucket, shard: int, shards: int, split_only: bool) -> pa.Ta
     return rows.filter(rows["split"].is_valid()) if split_only else rows
 
 
-def load_rows(workspace: UPath, cohort: CohortTables, shard: int = 0, shards: int = 1, split_only: bool = True) -> Rows:
+def load_rows(
+    workspace: UPath,
+    cohort: CohortTables,
+    shard: int = 0,
+    shards: int = 1,
+    split_only: bool = True,
+    with_care: bool = True,
+    since: int = FIRST_DAY,
+) -> Rows:
+    """Those dated from the day `since`. Without `with_care`, they serve only models that read no numbers of care."""
     data = workspace / cohort.data.folder
     count = cohort.data.buckets
     own = cohort.own_numbers
@@ -119,9 +128,10 @@ def load_rows(workspace: UPath, cohort: CohortTables, shard: int = 0, shards: in
     numbered = 0
     for bucket in buckets[shard * count // shards : -(-(shard + 1) * count // shards)]:
         rows = _rows_of(bucket, shard, shards, split_only)
+        rows = rows.filter(pc.greater_equal(rows["prediction_date"].cast(pa.int32()), since))
         of_rows = np.empty(0, np.int64)
         if len(rows):
-            found, its_numbers = _read_bucket(bucket, rows, stored, cohort)
+            found, its_numbers = _read_bucket(bucket, rows, stored, cohort, with_care)
             numbers.append(its_numbers)
             of_rows = found.of_rows + numbered
             history.append((found.history + numbered).astype(np.int32))

@@ -10,6 +10,7 @@ from scipy import sparse
 from upath import UPath
 
 from stablerisk.ray_training.data.histories import Rows, sum_visits
+from stablerisk.ray_training.evaluation import people_sketch
 from stablerisk.ray_training.evaluation.subgroups import group_name
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.task import attribute
@@ -96,13 +97,15 @@ def describe(rows: Rows, model: Model, group: Group) -> Population:
     """Of the rows that have a `label`, whose `fit_weight` makes up for the others."""
     rows = rows.where(~np.isnan(rows["label"]))
     codes, least = _code_shares(rows, group)
+    last_date = _end_date(rows, -1, 31, group)
     return Population(
         first_date=_end_date(rows, 0, 1, group),
-        last_date=_end_date(rows, -1, 31, group),
+        last_date=last_date,
         numbers=_numbers(rows, group),
         shares=_shares(rows, model, group),
         codes=codes,
         least_code_share=least,
+        sketch=people_sketch.of(rows, last_date, group),
     )
 
 

@@ -18,7 +18,7 @@ _LEAST_DEVIATION = 1e-5
 
 
 def _is_asked_for(name: str, features: Features) -> bool:
-    asked = {CARE: "care" in features.derived, "lab": "labs" in features.derived, TABLE: True}
+    asked = {CARE: features.reads_care, "lab": "labs" in features.derived, TABLE: True}
     return asked[origin(name)] and (features.time or not needs_time(name))
 
 

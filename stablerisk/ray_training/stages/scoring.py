@@ -39,7 +39,9 @@ def _score_shard(
     request: ScoreRequest, workspace: UPath, out: UPath, trusted: tuple[str, ...], shards: int, shard: int
 ) -> ScoredShard:
     model = load_model(workspace / request.model, trusted)
-    rows = load_rows(workspace, request.cohort, shard, shards, split_only=False)
+    rows = load_rows(
+        workspace, request.cohort, shard, shards, split_only=False, with_care=model.vocabulary.features.reads_care
+    )
     table = rows.table.assign(probability=expit(model.logits(rows)))
     files = prediction_table.write_part(out, table, str(model.about["version"]))
     return ScoredShard(files, model.vocabulary.unknown_codes(rows))

@@ -15,7 +15,7 @@ from stablerisk.shared.stages.training import Fit, TuneRequest
 def trial_loss(request: TuneRequest, fit: Fit, workspace: UPath, context: Context) -> float:
     """The log loss on `valid`, and on held-out `adapt` rows whose labels have matured, with no method's weights."""
     # The study's own features decide the weights for censoring, so that every trial is judged alike.
-    experiment = replace(Experiment.load(request.fit, workspace, context), fit=fit)
+    experiment = replace(Experiment.load(request.fit, workspace, context, others=[fit.features]), fit=fit)
     task = experiment.task(before=experiment.first_judged_day(request.judged_from))
     judged = labelled(task.valid + task.held_out)
     logits = fit_model(task).model.logits(judged)

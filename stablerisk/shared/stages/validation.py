@@ -30,6 +30,8 @@ class Population(Result):
     # The share of rows with each code in the year up to their date. A code that is not listed has a lower one.
     codes: dict[str, float]
     least_code_share: float
+    # By which a copy of the source is recognised. Each number is a sum over many people.
+    sketch: list[int]
 
 
 class Difference(Result):
@@ -89,8 +91,8 @@ class ValidateRequest(Request[ValidateResult]):
     shared_dates: bool
     seed: int
     simulated: bool
-    # The model was fitted on this very source.
-    same_source: bool
+    # The source is where the model's own was.
+    same_place: bool
 
 
 class RecalibrateRequest(ValidateRequest):

@@ -49,21 +49,23 @@ class Needs:
     post_shift_labels: bool = False
     crosswalk: bool = False
     weight_settings: bool = False
+    # Its weights aim at `train.weights.target`.
+    target: bool = False
     # It fits several models and keeps one.
     several_fits: bool = False
 
 
 METHOD_NEEDS: dict[Method, Needs] = {
     "none": Needs(shift=False, adapt_rows=False),
-    "reweight": Needs(weight_settings=True),
+    "reweight": Needs(weight_settings=True, target=True),
     "dg": Needs(),
     "adadiag": Needs(),
     "post_only": Needs(post_shift_labels=True),
     "pooled": Needs(post_shift_labels=True),
     "finetune": Needs(post_shift_labels=True),
-    "balance": Needs(),
+    "balance": Needs(target=True),
     "crosswalk": Needs(adapt_rows=False, crosswalk=True),
-    "auto": Needs(shift=False, adapt_rows=False, crosswalk=True, several_fits=True),
+    "auto": Needs(shift=False, adapt_rows=False, crosswalk=True, target=True, several_fits=True),
 }
 
 
@@ -153,14 +155,21 @@ class Features(Settings):
     def own_values(self) -> tuple[str, ...]:
         return tuple(name.strip().lower() for table in self.tables for name in table.values)
 
+    @property
+    def reads_care(self) -> bool:
+        return "care" in self.derived
+
     def takes(self, kind: str) -> bool:
         return kind in (self.kinds or KINDS)
 
 
 @dataclass(frozen=True)
 class Weights(Settings):
-    """Both losses are divided by their value at equal weights, so alpha and beta matter only as a ratio."""
+    """Both losses are divided by their sampling noise, so alpha and beta matter only as a ratio."""
 
+    target: Literal["population", "adapt"] = "population"
+    """Whom the weighted rows should resemble: everyone who is eligible after the shift, or the cohort's own `adapt`
+    rows, as in Lee, Yin and Zhang (2023). The two differ only in a case-control design."""
     alpha: float = limited(1.0, at_least=0)
     """The weight of the loss between the distributions of codes. Only its ratio to `beta` matters."""
     beta: float = limited(1.0, at_least=0)
