@@ -37,24 +37,11 @@ def _spell(subject, day):
     return next((spell for spell in covered if spell[0] <= day <= spell[1]), None)
 
 
-def _left_on(subject, source):
-    """Without enrolment: when a regular visitor whose silence is too long for chance is taken to have left."""
-    days = [claim.day for claim in subject.claims]
-    if not days:
-        return None
-    months = len({(on(day).toordinal() - 719163) // 30 for day in days})
-    span = max(days) - min(days)
-    silence = min(source.complete - max(days), 1095)
-    if months >= 6 and span <= 122 * (months - 1) and (1 + silence / (730 + span)) ** -(months - 0.5) < 0.05:
-        return max(days) + span // (2 * (months - 1)) * 2
-    return None
-
-
 def followed_until(subject, day, source):
     death = subject.death
     if not source.has_enrolment:
-        end = death if death is not None else _left_on(subject, source) or source.complete
-        return min(end, source.complete)
+        # These subjects visit too irregularly for silence to show leaving, which test_silence.py covers.
+        return min(NEVER if death is None else death, source.complete)
     spell = _spell(subject, day)
     if spell is None:
         return day
@@ -108,8 +95,7 @@ def _outcome_day(subject, cohort, day):
 def ending(subject, cohort, day, source):
     """(label, days, event): what came first after the day."""
     horizon = cohort["design"]["horizon_days"]
-    is_mortality = cohort["outcome"].get("event") == "death" and not source.has_enrolment
-    end = source.complete if is_mortality else followed_until(subject, day, source)
+    end = followed_until(subject, day, source)
     outcome = _outcome_day(subject, cohort, day)
     for later in range(day + 1, day + horizon + 1):
         if later > end:

@@ -198,19 +198,6 @@ def test_a_random_post_split_divides_the_later_sets_by_hash_and_not_by_date(site
     assert set(by_hash[by_hash.prediction_date < on(200)].split) <= {"train", "valid", "test_pre"}
 
 
-def test_silence_censors_no_one_when_the_outcome_is_death(sites):
-    cohort = {"design": {"kind": "landmark", "dates": [200], "horizon_days": 350}, "outcome": {"event": "death"}}
-    assert "censored" not in set(sites[1].cohort(cohort).event)
-
-
-def test_without_enrolment_a_regular_visitor_who_falls_silent_is_censored(sites):
-    cohort = {"design": {"kind": "landmark", "dates": [200], "horizon_days": 350}, "outcome": {"event": "admission"}}
-    source = sites[1].source()
-    rows = [(each.id, on(day), *rest) for each in SUBJECTS for day, *rest in row_oracle.landmark(each, cohort, source)]
-    assert sum(row[-1] == "censored" for row in rows) > 5
-    assert_same(records(sites[1].cohort(cohort), ENDING), sorted(rows, key=repr), cohort)
-
-
 def test_every_row_of_a_subject_is_in_one_fold_and_on_one_side(sites):
     design = {"kind": "landmark", "index": "admission", "each": True, "horizon_days": 30}
     found = sites[0].cohort({"design": design, "outcome": "admission", "folds": 3})

@@ -11,9 +11,10 @@ from stablerisk.shared.hashing import bucket_of
 from stablerisk.shared.ragged import days_of, owners_of, starts_of_runs
 from stablerisk.shared.stages.cohort import Balance
 from stablerisk.shared.storage.buckets import Bucket, Wanted
+from stablerisk.shared.study.model import FITTING_BELOW
 from stablerisk.shared.study.rules import leaves
 from stablerisk.spark_jobs.cluster import SUMMARY, Counts, Parcel, packed, split_by, unpacked
-from stablerisk.spark_jobs.cohort import censoring
+from stablerisk.spark_jobs.cohort import censoring, silence
 from stablerisk.spark_jobs.cohort.designs.base import Design
 from stablerisk.spark_jobs.cohort.eligibility import Attrition
 from stablerisk.spark_jobs.cohort.matches import MatchFinder, Selections, columns_needed
@@ -68,7 +69,19 @@ def read_timelines(design: Design, codes: CodeFacts, bucket: Bucket) -> Timeline
         finder=MatchFinder(events, subjects, codes.selections),
         span=design.request.span,
         as_of=design.request.as_of,
+        leaving=design.leaving,
     )
+
+
+def count_silences(design: Design, codes: CodeFacts, bucket: Bucket) -> dict[int, Counts]:
+    """For each day on which the records are read. No tested subject is counted, so none shapes a fitted one's label."""
+    timelines = read_timelines(design, codes, bucket)
+    fitting = np.flatnonzero(design.subject_hashes(timelines) < FITTING_BELOW)
+    readings = [timelines, timelines.as_known_on(design.fit_until)] if design.fit_until else [timelines]
+    return {
+        each.known_by: silence.count_silences(each.silences().filter(pl.col("subject").is_in(fitting)))
+        for each in readings
+    }
 
 
 def _rule_matches(design: Design, codes: CodeFacts, timelines: Timelines) -> Counts | None:

@@ -24,6 +24,7 @@ from stablerisk.spark_jobs.cohort import censoring, choosing, outcome_rates, own
 from stablerisk.spark_jobs.cohort.designs import DESIGNS
 from stablerisk.spark_jobs.cohort.designs.base import Design
 from stablerisk.spark_jobs.cohort.eligibility import name_of
+from stablerisk.spark_jobs.cohort.silence import Leaving, LeavingCurves
 from stablerisk.spark_jobs.cohort.splits import SPLITS
 from stablerisk.spark_jobs.features import feature_lookup
 
@@ -83,6 +84,9 @@ def run(cluster: Cluster, job: Job[CohortRequest]) -> CohortResult:
     facts = _code_facts(codes, request)
 
     job.progress("applying the cohort rules", 0, 2)
+    if design.reads_silence:
+        silences = cluster.add_up(buckets, partial(choosing.count_silences, design, facts))
+        design.leaving = Leaving({day: LeavingCurves.of(counts) for day, counts in silences.items()}, request.seed)
     rows = _choose(cluster, design, facts, buckets)
     chosen: choosing.Chosen = rows.summary()
     attrition = [

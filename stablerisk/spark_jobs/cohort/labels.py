@@ -5,7 +5,6 @@ import polars as pl
 
 from stablerisk.shared.ragged import FIRST_DAY
 from stablerisk.shared.study.cohort import Cohort
-from stablerisk.shared.study.rules import is_event
 from stablerisk.spark_jobs.cohort.rules import NEVER, View, first_firing, first_match
 from stablerisk.spark_jobs.cohort.timelines import Timelines
 
@@ -44,9 +43,6 @@ def with_follow_up(rows: pl.DataFrame, timelines: Timelines, cohort: Cohort, pre
     day = rows["day"].to_numpy()
     outcome = outcome_days(timelines, cohort, subject, day)
     followed = timelines.followed_until(subject, day)
-    if cohort.outcome and is_event(cohort.outcome, "death") and not timelines.span.has_enrolment:
-        # A death counts however long the silence before it, so censoring the silent living would inflate the risk.
-        followed = np.minimum(timelines.death[subject], timelines.complete_until)
     found = ending(day, outcome, timelines.death[subject], followed, cohort.horizon_days)
     found = found.with_columns(matured=day + cohort.horizon_days <= timelines.complete_until)
     return rows.hstack(found.select(pl.all().name.prefix(prefix)))

@@ -10,10 +10,12 @@ import polars as pl
 
 from stablerisk.shared.ages import age_on
 from stablerisk.shared.days import day_number
+from stablerisk.shared.hashing import uniform_hash
 from stablerisk.shared.ragged import FIRST_DAY, LAST_DAY, day_keys, days_of, owners_of, starts_of_runs
 from stablerisk.shared.stages.cohort import Span
 from stablerisk.spark_jobs.cohort.matches import MatchFinder
 from stablerisk.spark_jobs.cohort.rules import NEVER, View
+from stablerisk.spark_jobs.cohort.silence import Leaving, silences
 
 # Without enrolment, a subject is active for so long after a visit.
 ACTIVE_DAYS = 365
@@ -21,10 +23,6 @@ ACTIVE_DAYS = 365
 _NO_START = day_number(date(1800, 1, 1))
 # Enrolment often ends with the month before a death.
 _DEATH_AFTER_ENROLMENT_DAYS = 31
-# A silence is taken for leaving only in someone who was seen in this many months, and in one of every four.
-_REGULAR_MONTHS = 6
-_REGULAR_GAP_DAYS = 122
-_LONGEST_SILENCE_DAYS = 1095
 
 
 def as_days(dates: pl.Series) -> np.ndarray:
@@ -108,6 +106,7 @@ class Timelines:
     finder: MatchFinder
     span: Span
     as_of: date | None
+    leaving: Leaving
 
     def as_known_on(self, day: date) -> "Timelines":
         return replace(self, as_of=min(day, self.as_of or day))
@@ -194,20 +193,15 @@ class Timelines:
         end = np.where((death > end) & (death <= end + _DEATH_AFTER_ENROLMENT_DAYS), death, end)
         return np.minimum(end, self.believed_until)
 
+    def silences(self) -> pl.DataFrame:
+        return silences(self._days_seen, np.minimum(self.death, self.complete_until))
+
     @cached_property
     def _left_on(self) -> np.ndarray:
-        """Without enrolment, silence is no sign of leaving, unless the subject's own pace of visits rules out chance.
-
-        The chance of the silence is that of a Poisson process, whose rate has a prior of half a visit in two years.
-        """
-        day = pl.col("day")
-        seen = self._days_seen.group_by("subject").agg(months=(day // 30).n_unique(), first=day.min(), last=day.max())
-        months, first, last = (seen[name].to_numpy().astype(np.int64) for name in ("months", "first", "last"))
-        span = last - first
-        silence = np.clip(self.complete_until - last, 0, _LONGEST_SILENCE_DAYS)
-        is_regular = (months >= _REGULAR_MONTHS) & (span <= _REGULAR_GAP_DAYS * (months - 1))
-        has_left = is_regular & ((1 + silence / (730 + span)) ** -(months - 0.5) < 0.05)
-        usual_gap = span // np.maximum(2 * (months - 1), 1) * 2
         days = np.full(len(self.subjects), NEVER, np.int64)
-        days[seen["subject"].to_numpy()[has_left]] = (last + usual_gap)[has_left]
+        curves = self.leaving.curves.get(self.known_by)
+        if curves:
+            lots = uniform_hash(self.leaving.seed, "leaving", self.subjects["subject_id"])
+            left = curves.departures(self.silences().filter(~pl.col("returned")), lots)
+            days[left["subject"].to_numpy()] = left["day"].to_numpy()
         return days

@@ -10,6 +10,7 @@ from stablerisk.shared.hashing import uniform_hash
 from stablerisk.shared.stages.cohort import Balance, CohortRequest
 from stablerisk.spark_jobs.cohort import splits
 from stablerisk.spark_jobs.cohort.eligibility import Funnel
+from stablerisk.spark_jobs.cohort.silence import Leaving
 from stablerisk.spark_jobs.cohort.timelines import Timelines
 
 
@@ -21,10 +22,18 @@ class Design(ABC):
     # Whether rows are matched across buckets, within each value of their `stratum`.
     is_matched = False
     judged_from: date | None = None
+    # Fitting sees the labels as they could be known on this day.
+    fit_until: date | None = None
 
     def __init__(self, request: CohortRequest) -> None:
         self.request = request
         self.cohort = request.cohort
+        self.leaving = Leaving({}, request.seed)
+
+    @property
+    def reads_silence(self) -> bool:
+        """Whether its labels need to know who has left, in a source that does not say."""
+        return False
 
     @abstractmethod
     def rows(self, timelines: Timelines, given: pl.DataFrame | None) -> Funnel:

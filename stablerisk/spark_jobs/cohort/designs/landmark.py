@@ -11,6 +11,7 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.cohort import CohortRequest
 from stablerisk.shared.stages.monitoring import YEARS_WATCHED
 from stablerisk.shared.study.cohort import Landmark
+from stablerisk.shared.study.rules import is_event
 from stablerisk.spark_jobs.cohort import eligibility, labels, splits
 from stablerisk.spark_jobs.cohort.designs.base import Design
 from stablerisk.spark_jobs.cohort.eligibility import Funnel
@@ -28,9 +29,16 @@ class FollowedDesign(Design):
 
     def __init__(self, request: CohortRequest) -> None:
         super().__init__(request)
-        # Fitting sees the labels as they could be known on this day.
         self.fit_until = request.shift.until if request.shift else None
         self.shares_dates = False
+
+    @property
+    def reads_silence(self) -> bool:
+        """A death counts however long the silence before it, so censoring the silent living would inflate its risk."""
+        outcome = self.cohort.outcome
+        if outcome is None or is_event(outcome, "death") or self.request.purpose == "scoring":
+            return False
+        return not self.request.span.has_enrolment
 
     def keep_eligible(self, funnel: Funnel, timelines: Timelines) -> None:
         eligibility.apply_study_rules(funnel, timelines, self.cohort, "day", "the date", timelines.history_start)
@@ -88,7 +96,7 @@ class LandmarkDesign(FollowedDesign):
             rows = {"subject": np.repeat(timelines.everyone, len(days)), "day": np.tile(days, len(timelines.everyone))}
             return Funnel(pl.DataFrame(rows), "every subject on every date")
         rows_by_index = self._index_days(timelines, View.of(timelines.everyone, known_by=timelines.known_by))
-        funnel = Funnel(rows_by_index, "every subject on every date")
+        funnel = Funnel(rows_by_index, "every index date, and every subject without one")
         funnel.keep("with an index date", pl.col("day") <= day_number(self.last_date))
         return funnel
 
