@@ -5,6 +5,7 @@ whatever predicts leaving looks like a risk factor.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ from stablerisk.ray_training.fitting.learners.tabular import design_matrix
 from stablerisk.ray_training.fitting.ridge import ridge
 from stablerisk.ray_training.fitting.vocabulary_learning import learn_vocabulary
 from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.ragged import LAST_DAY
 from stablerisk.shared.study.model import FITTING_BELOW
 from stablerisk.shared.study.settings import Features
 
@@ -28,6 +30,9 @@ _PENALTY = 2.0
 _CLEAR_GAIN = 2.0
 # A stayer who was all but sure to leave must not outweigh the cohort.
 _LARGEST_FACTOR = 20.0
+# A record says less about leaving as it ages, so each period of a long horizon has hazard ratios of its own.
+_PERIOD_DAYS = 182
+_MOST_PERIODS = 6
 
 
 def _follow_up(rows: Rows, prefix: str, shared_dates: bool, group: Group) -> FollowUp:
@@ -52,9 +57,25 @@ class LeavingModel:
     vocabulary: Vocabulary
     columns: np.ndarray
     coefficients: np.ndarray
+    # For each period of follow-up, by its first day and the day after its last.
+    by_period: dict[tuple[int, int], np.ndarray]
 
-    def log_ratios(self, rows: Rows) -> np.ndarray:
-        return np.asarray(_design(self.vocabulary, rows)[:, self.columns] @ self.coefficients)
+    def inputs(self, rows: Rows) -> sparse.csr_array:
+        return _design(self.vocabulary, rows)[:, self.columns]
+
+    def log_staying(self, inputs: sparse.csr_array, followed: FollowUp) -> np.ndarray:
+        periods = self.by_period.items()
+        return np.sum([followed.during(*period).log_staying(inputs @ slopes) for period, slopes in periods], axis=0)
+
+
+def _periods(longest: int) -> list[tuple[int, int]]:
+    """The last period is open-ended.
+
+    >>> _periods(365)
+    [(0, 182), (182, 4194303)]
+    """
+    count = min(max(round(longest / _PERIOD_DAYS), 1), _MOST_PERIODS)
+    return list(pairwise([*(longest * number // count for number in range(count)), LAST_DAY]))
 
 
 def _score_tests(design: sparse.csr_array, excess: np.ndarray, expected: np.ndarray, group: Group) -> np.ndarray:
@@ -82,26 +103,33 @@ def fit_leaving_model(
     columns = np.flatnonzero(np.abs(_score_tests(design, -slopes, expected, group)) > _CLEAR_Z)
     if not len(columns):
         return None
+    inputs = design[:, columns]
     origin = np.zeros(len(columns) + 1)
-    coefficients = ridge(design[:, columns], followed.loss, expected, _PENALTY, origin, origin, group)[:-1]
-    model = LeavingModel(vocabulary, columns, coefficients)
+    overall = ridge(inputs, followed.loss, expected, _PENALTY, origin, origin, group)
     checked = _follow_up(valid, "fit_", shared_dates, group)
-    gain = group.sum(checked.loss(np.zeros(len(valid)))[0] - checked.loss(model.log_ratios(valid))[0])
-    return model if gain > _CLEAR_GAIN else None
+    log_ratios = _design(vocabulary, valid)[:, columns] @ overall[:-1]
+    if group.sum(checked.loss(np.zeros(len(valid)))[0] - checked.loss(log_ratios)[0]) <= _CLEAR_GAIN:
+        return None
+    periods = _periods(followed.longest)
+    by_period = {
+        period: ridge(inputs, followed.during(*period).loss, expected / len(periods), _PENALTY, overall, overall, group)
+        for period in periods
+    }
+    return LeavingModel(vocabulary, columns, overall[:-1], {period: each[:-1] for period, each in by_period.items()})
 
 
 def reweighted(rows: Rows, model: LeavingModel, shared_dates: bool, group: Group) -> Rows:
     """With `weight` and `fit_weight` the inverse of each row's own chance of staying, and not of its stratum's."""
-    log_ratios = model.log_ratios(rows)
+    inputs = model.inputs(rows)
     weights = {}
     for prefix in ("", "fit_"):
         weight = rows[f"{prefix}weight"].astype(float)
         matured = _was_followed(rows, prefix)
         followed = _follow_up(rows.where(matured), prefix, shared_dates, group)
-        log_factor = followed.log_staying(np.zeros(matured.sum())) - followed.log_staying(log_ratios[matured])
+        log_factor = followed.log_staying(np.zeros(matured.sum())) - model.log_staying(inputs[matured], followed)
         weight[matured] *= np.exp(np.minimum(log_factor, np.log(_LARGEST_FACTOR)))
         weights[f"{prefix}weight"] = weight
-    return rows.assign(**weights, leaving_log_ratio=log_ratios)
+    return rows.assign(**weights, leaving_log_ratio=inputs @ model.coefficients)
 
 
 def weighted_for_leaving(rows: Rows, features: Features, shared_dates: bool, group: Group) -> Rows:

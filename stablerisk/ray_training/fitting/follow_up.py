@@ -17,10 +17,16 @@ class FollowUp:
         self.left = left
         strata = group.distinct(keys)
         self.stratum = np.searchsorted(strata, keys)
-        self.shape = len(strata), max(group.gather(int(self.days.max(initial=0)))) + 2
+        self.longest = max(group.gather(int(self.days.max(initial=0))))
+        self.shape = len(strata), self.longest + 2
         # On one day, the outcome and death come before leaving, so such rows were last able to leave the day before.
         self.days_at_risk = self.days + self.left
         self.leavers = self._by_day(self.days, self.left.astype(float))
+
+    def during(self, start: int, stop: int) -> "FollowUp":
+        """Only the days from `start` up to `stop`."""
+        left = self.left & (start <= self.days) & (self.days < stop)
+        return FollowUp(np.clip(self.days - start, 0, stop - start), left, self.stratum, self.group)
 
     def _by_day(self, days: np.ndarray, values: np.ndarray) -> np.ndarray:
         sums = np.bincount(self.stratum * self.shape[1] + days, values, self.shape[0] * self.shape[1])
