@@ -49,11 +49,11 @@ class Situation:
 
 SITUATIONS = {
     "plain": Situation(),
-    "lag": Situation(LATE),
-    "lag_without_paid_dates": Situation(LATE | {"paid_dates": False}),
+    "lag": Situation(LATE, every_months=3, horizon_days=90),
+    "lag_without_paid_dates": Situation(LATE | {"paid_dates": False}, every_months=3, horizon_days=90),
     "stray_claim": Situation({"extract_date": QUARTERS[3]}, QUARTERS[3:], stray_claim=True),
     "already_ill": Situation({"already_ill": 0.1, "stay_years": 3.5}),
-    "leaving_by_record": Situation({"leaving_by_record": True}, horizon_days=365),
+    "leaving_by_record": Situation({"leaving_by_record": True}, horizon_days=730),
     "no_enrolment": Situation({"enrolment": False}),
     "admissions_only": Situation(HOSPITAL, (date(2016, 7, 1),), horizon_days=365, is_served=False),
     "seasons": Situation({"seasons": True}, QUARTERS, every_months=3),

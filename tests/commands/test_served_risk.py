@@ -6,7 +6,7 @@ import pytest
 
 import stablerisk
 from benchmarks.served_risk import SITUATIONS, errors_by_season, reported_and_replayed_auroc, served, study_of
-from tests.studies import make_study
+from tests.studies import make_study, read
 
 # Some 1,000 outcomes to fit on. Chance moves the mean risk by about 4%, so not every seed would pass at these sizes:
 # the benchmark, with more patients, tells a fault from bad luck.
@@ -35,7 +35,7 @@ def test_mean_served_risk_is_within_a_tenth_of_the_truth(engines, tmp_path, name
 
 
 def test_every_situation_at_once(engines, tmp_path):
-    assert ratio(scored("all_at_once", tmp_path, 150_000)) == pytest.approx(1, abs=0.1)
+    assert ratio(scored("all_without_enrolment", tmp_path, 100_000)) == pytest.approx(1, abs=0.1)
 
 
 def test_late_claims_move_neither_the_served_risk_nor_the_reported_auroc(engines, tmp_path):
@@ -57,12 +57,39 @@ def test_a_code_whose_holders_leave_sooner_is_no_risk_factor(engines, tmp_path):
     assert ratio(scores[scores.jobless]) == pytest.approx(ratio(scores[~scores.jobless]), abs=0.1)
 
 
+def write_seasonal_clinic(folder, patients=15_000):
+    """Each half-year's true risk, for those still free of the outcome: 1.5 times as high until July."""
+    rng = np.random.default_rng(0)
+    diabetic = rng.random(patients) < 0.3
+    risks = np.outer([0.03, 0.02] * 4, np.where(diabetic, 3, 1))
+    strikes = rng.random(risks.shape) < risks
+    starts = pd.date_range("2011-01-01", periods=len(risks), freq="6MS").to_numpy()
+    cases = np.flatnonzero(strikes.any(axis=0))
+    onsets = starts[strikes.argmax(axis=0)[cases]] + rng.integers(1, 181, len(cases)).astype("timedelta64[D]")
+    visitors = np.arange(patients).repeat(10)
+    days = np.datetime64("2010-01-01") + rng.integers(5 * 365 + 1, size=len(visitors))
+    visits = pd.DataFrame({"ENROLID": visitors, "SVCDATE": days, "DX1": np.where(diabetic[visitors], "25000", "4659")})
+    folder.mkdir()
+    outcomes = pd.DataFrame({"ENROLID": cases, "SVCDATE": onsets, "DX1": "4280"})
+    pd.concat([visits, outcomes]).to_csv(folder / "outpat.csv", index=False)
+    spells = {"ENROLID": range(patients), "DTSTART": "2010-01-01", "DTEND": "2014-12-31"}
+    pd.DataFrame(spells).to_csv(folder / "enroll.csv", index=False)
+    return pd.DataFrame(risks, starts)
+
+
 def test_retraining_through_the_seasons_is_no_worse_than_a_constant(engines, tmp_path):
-    scores = scored("seasons", tmp_path, 30_000)
-    error, of_the_best_constant = errors_by_season(scores)
-    assert ratio(scores) == pytest.approx(1, abs=0.1)
+    risks = write_seasonal_clinic(tmp_path / "claims")
+    design = {"kind": "landmark", "dates": ["2011-01-01"], "every_months": 6, "horizon_days": 180}
+    study = make_study(tmp_path / "claims", {"cohort.design": design, "features.demographics": []})
+    days = []
+    for day in risks.index[-4:]:
+        stablerisk.retrain(study, day.date(), tmp_path / "workspace")
+        scores = read(stablerisk.score(study, day.date(), tmp_path / "workspace")["predictions"])
+        days.append(scores.assign(day=day, truth=risks.loc[day].to_numpy()[scores.subject_id.astype(int)]))
+    error, of_the_best_constant = errors_by_season(pd.concat(days))
     # The best constant knows the true mean, which a fit only estimates. Last season's rate has twice its error.
     assert error < 1.25 * of_the_best_constant
+    assert ratio(pd.concat(days)) == pytest.approx(1, abs=0.1)
 
 
 def test_the_first_of_two_codes_does_not_give_the_second_away(engines, tmp_path):

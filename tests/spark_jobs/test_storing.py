@@ -3,6 +3,7 @@
 import random
 import shutil
 from collections import Counter
+from contextlib import suppress
 from datetime import date, timedelta
 
 import pytest
@@ -163,3 +164,21 @@ def test_a_placeholder_id_is_refused_before_anything_is_stored(engines, tmp_path
     with pytest.raises(InputError, match="One subject has more than 1 events"):
         ingest(tmp_path)
     assert not list(tmp_path.glob("workspace/data/*/events/_delta_log"))
+
+
+def test_a_file_that_was_being_copied_again_does_not_stay_short(engines, tmp_path, monkeypatch):
+    lines = [HEADER, *(line(name, 1, 1, "outpatient", ("4280", ""), 1, 50) for name in "abcdef")]
+    write_files(tmp_path / "claims", {"claims.csv": "".join(lines)})
+    execute = engines.execute
+
+    def while_the_file_is_copied(*arguments):
+        write_files(tmp_path / "claims", {"claims.csv": "".join(lines[:3])})
+        try:
+            return execute(*arguments)
+        finally:
+            write_files(tmp_path / "claims", {"claims.csv": "".join(lines)})
+
+    with monkeypatch.context() as patch, suppress(InputError):
+        patch.setattr(engines, "execute", while_the_file_is_copied)
+        ingest(tmp_path)
+    assert len(read(ingest(tmp_path)["events"])) == 6
