@@ -22,13 +22,13 @@ def patients_a_second(examples, settings, device):
         started = time.perf_counter()
         trainer.run_epoch(epoch)
         trainer.parameters[0].sum().item()
-    return len(examples) * trainer.epoch_steps / trainer.pass_steps / (time.perf_counter() - started)
+    return len(examples) * trainer.schedule.epoch_steps / trainer.schedule.pass_steps / (time.perf_counter() - started)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patients", type=int, default=2560)
-    parser.add_argument("--batch-size", type=int, default=Train.batch_size)
+    parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--backbones", nargs="+", default=list(ENCODERS))
     options = parser.parse_args()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

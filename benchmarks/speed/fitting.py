@@ -94,7 +94,7 @@ def training(bench):
     samples = bench.work / "samples.json"
     samples.write_text(json.dumps({"train": _samples(train), "valid": _samples(valid)}))
     for backbone in ("gru", "retain", "dipole"):
-        settings = Train(backbone, hidden=128)
+        settings = Train(backbone, hidden=128, batch_size=128)
         ours = _curve(_our_epochs(vocabulary.shape, train, settings), valid)
         if backbone == "dipole":
             peer, theirs = "dense", _curve(dense.dipole_epochs(train, 128, settings.batch_size, "cpu"), valid)

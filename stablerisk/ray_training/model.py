@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.special import expit
 
 from stablerisk.ray_training.data.examples import Examples
@@ -33,6 +34,12 @@ class Model:
 
     def logits(self, rows: Rows) -> np.ndarray:
         return self.logits_of(self.vocabulary.encode(rows))
+
+    def to(self, device: torch.device) -> "Model":
+        """Moves its networks, which then score there."""
+        for learner, _ in self.members:
+            learner.to(device)
+        return self
 
     def recalibrated(self, intercept: float, slope: float) -> "Model":
         return replace(self, intercept=intercept + slope * self.intercept, slope=slope * self.slope)

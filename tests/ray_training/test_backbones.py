@@ -15,6 +15,7 @@ from stablerisk.ray_training.fitting.learners import make_learner
 from stablerisk.ray_training.fitting.learners.tabular import design_matrix
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.ridge import ridge_logistic
+from stablerisk.ray_training.fitting.scoring import MOST_SLOTS
 from stablerisk.ray_training.models.backbones import ENCODERS
 from stablerisk.shared.study.settings import Backbone, Train
 
@@ -40,7 +41,7 @@ def test_learns_a_planted_code(learner):
 
 
 def test_a_score_does_not_depend_on_padding_batch_or_order(learner, monkeypatch):
-    monkeypatch.setattr("stablerisk.ray_training.fitting.loop.SCORING_BATCH", 32)
+    monkeypatch.setitem(MOST_SLOTS, "cpu", 200)
     some = TEST.take(np.arange(33))
     alone = [learner.logits(some.take([row]))[0] for row in range(33)]
     np.testing.assert_allclose(learner.logits(some), alone, atol=1e-4)

@@ -7,7 +7,7 @@ import torch
 from upath import UPath
 
 from benchmarks.planted import planted, shape_of
-from stablerisk.ray_training.data.examples import Batcher
+from stablerisk.ray_training.data.batches import Batcher
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context, accumulate_gradients, fit_network
 from stablerisk.ray_training.fitting.objective import Objective

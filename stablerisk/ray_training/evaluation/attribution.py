@@ -11,7 +11,7 @@ from stablerisk.ray_training.data.examples import Examples, Visits
 from stablerisk.ray_training.data.scales import when_absent
 from stablerisk.ray_training.evaluation.group_credit import codes_behind, membership, passed_to_codes
 from stablerisk.ray_training.fitting.learners import Neural
-from stablerisk.ray_training.fitting.loop import scoring_batches
+from stablerisk.ray_training.fitting.scoring import ScoringBatches
 from stablerisk.ray_training.model import Model
 from stablerisk.shared.ragged import ranges
 
@@ -58,7 +58,8 @@ def exact_contributions(model: Model, examples: Examples) -> tuple[pd.DataFrame,
     head = learner.network.head
     assert isinstance(head, torch.nn.Linear)
     on_context = head.weight[0, : encoder.width]
-    order, batches = scoring_batches(learner.network, examples, learner.device)
+    batches = ScoringBatches(encoder, examples, learner.device)
+    order = batches.order
     values = torch.cat([encoder.contributions(batch, on_context) for batch in batches]).cpu().numpy()
     entries = _entries(examples.take(order), membership(model.vocabulary), model.slope * values)
     remainder = model.intercept + model.slope * (examples.static @ _on_statics(model) + head.bias.item())
@@ -90,6 +91,11 @@ def _occluded(model: Model, examples: Examples, removals: pd.DataFrame) -> np.nd
     members = membership(model.vocabulary)
     without = np.concatenate([[], *(model.logits_of(_without(examples, part, members)) for part in parts)])
     return np.asarray(model.logits_of(examples)[removals.row] - without)
+
+
+def of_token(model: Model, examples: Examples, token: int) -> np.ndarray:
+    """How far each row's log odds fall without the token."""
+    return _occluded(model, examples, pd.DataFrame({"row": np.arange(len(examples)), "token": token}))
 
 
 def by_entry(model: Model, examples: Examples) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,18 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from stablerisk.ray_training.data.examples import Batch, Batcher, Examples, plan_batches
+from stablerisk.ray_training.data.batches import Batch, training_plan
+from stablerisk.ray_training.data.examples import Examples
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.objective import Objective
+from stablerisk.ray_training.fitting.schedule import FEWEST_STEPS, Schedule, histories_a_worker, schedule_for
+from stablerisk.ray_training.fitting.scoring import ScoringBatches, batcher_for
 from stablerisk.ray_training.fitting.sparsity import shrink_codes
 from stablerisk.ray_training.models.backbones.layers import CodeEmbedding
 from stablerisk.ray_training.models.network import Network
+from stablerisk.ray_training.models.precision import fast_products
 from stablerisk.shared.study.settings import Train
 
-# An epoch ends after this many steps even if rows are left, so that a large cohort is checked and saved often.
-MOST_STEPS = 1000
-# A small cohort's epochs are a few steps each, so its patience and its limit are stretched to epochs of this many.
-FEWEST_STEPS = 20
-SCORING_BATCH = 512
 _MOST_VALID_ROWS = 100_000
 
 
@@ -72,17 +71,23 @@ def accumulate_gradients(objective: Objective, batch: Batch | None, scale: float
             parameter.grad = gradient.view_as(parameter)
 
 
-def scoring_batches(network: Network, examples: Examples, device: torch.device) -> tuple[np.ndarray, Iterator[Batch]]:
-    """The order of the rows, and their batches in that order."""
-    size = SCORING_BATCH // 4 if network.encoder.needs_distinct_count else SCORING_BATCH
-    plan = plan_batches(examples, max(-(-len(examples) // size), 1), None)
-    batches = Batcher(examples, device, network.encoder.needs_distinct_count).batches(plan)
-    return np.concatenate(plan), (batch for batch in batches if batch is not None)
+def _keep_freed_memory() -> None:
+    """glibc hands a step's tensors back to the system, and faulting them in again costs a third of the next step.
+
+    Freeing one block of nearly 32 MB raises its thresholds for good: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
+def _optimiser(parameters: list[torch.nn.Parameter], schedule: Schedule) -> torch.optim.AdamW:
+    decayed: dict[str, Any] = {"params": [each for each in parameters if each.dim() > 1]}
+    others: dict[str, Any] = {"params": [each for each in parameters if each.dim() <= 1], "weight_decay": 0.0}
+    return torch.optim.AdamW([decayed, others], schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
 
 
 class Trainer:
     def __init__(self, network: Network, train: Examples, settings: Train, context: Context) -> None:
-        self.train = train
+        _keep_freed_memory()
         self.settings = settings
         self.context = context
         group = context.group
@@ -93,52 +98,54 @@ class Trainer:
         # The running average of the parameters is what is validated and kept: it is steadier than the last step.
         self.average = copy.deepcopy(network).to(context.device).eval()
         self.pairs: tuple[Any, Any] = list(self.average.parameters()), list(network.parameters())
-        decayed = [each for each in self.parameters if each.dim() > 1]
-        others: dict[str, Any] = {"params": [each for each in self.parameters if each.dim() <= 1], "weight_decay": 0.0}
-        self.optimiser = torch.optim.AdamW(
-            [{"params": decayed}, others], settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
-        self.pass_steps = -(-int(group.sum(len(train))) // settings.batch_size)
-        self.epoch_steps = min(max(self.pass_steps, FEWEST_STEPS // 4), MOST_STEPS)
-        self.scale = self.pass_steps / float(group.sum(train.weight.sum(dtype=float)))
+        self.batcher = batcher_for(network.encoder, train, context.device, settings.batch_size)
+        rows, histories, weight = group.sum([len(train), len(self.batcher.passes), train.weight.sum(dtype=float)])
+        a_worker = histories_a_worker(context.device.type, network.encoder.needs_distinct_count)
+        self.schedule = schedule_for(settings, int(rows), int(histories), a_worker * group.size)
+        self.optimiser = _optimiser(self.parameters, self.schedule)
+        self.scale = self.schedule.pass_steps / float(weight)
         embeddings = [each for each in network.modules() if isinstance(each, CodeEmbedding) and settings.sparsity]
         self.code_vectors = [each.weight for each in embeddings]
-        self.batcher = Batcher(train, context.device, network.encoder.needs_distinct_count)
 
     def _plans(self, from_step: int) -> Iterator[np.ndarray]:
-        number, skipped = divmod(from_step, self.pass_steps)
-        while True:
-            rng = np.random.default_rng([self.context.seed, number, self.context.group.rank])
-            yield from plan_batches(self.train, self.pass_steps, rng)[skipped:]
-            number = number + 1
+        steps = self.schedule.pass_steps
+        first_pass, skipped = divmod(from_step, steps)
+        for number in count(first_pass):
+            seed = [self.context.seed, number]
+            yield from training_plan(self.batcher.extents, steps, seed, self.context.group.rank)[skipped:]
             skipped = 0
 
     def step(self, batch: Batch | None, number: int) -> None:
+        schedule = self.schedule
         accumulate_gradients(self.objective, batch, self.scale, self.context.group)
         torch.nn.utils.clip_grad_norm_(self.parameters, 5.0, foreach=True)
         self.optimiser.step()
         with torch.no_grad():
             for vectors in self.code_vectors:
                 squared = self.optimiser.state[vectors]["exp_avg_sq"]
-                shrink_codes(vectors, squared, self.settings.learning_rate, self.settings.sparsity, self.pass_steps)
-            torch._foreach_lerp_(*self.pairs, max(2 / max(self.epoch_steps, FEWEST_STEPS), 4 / (number + 4)))
+                shrink_codes(vectors, squared, schedule.learning_rate, self.settings.sparsity, schedule.pass_steps)
+            torch._foreach_lerp_(*self.pairs, max(2 / max(schedule.epoch_steps, FEWEST_STEPS), 4 / (number + 4)))
 
     def run_epoch(self, epoch: int) -> None:
         # Seeded by the epoch, so that a resumed fit repeats an uninterrupted one.
         torch.manual_seed(
             int(np.random.SeedSequence([self.context.seed, epoch, self.context.group.rank]).generate_state(1)[0])
         )
-        first = epoch * self.epoch_steps
+        steps = self.schedule.epoch_steps
+        first = epoch * steps
         self.objective.train()
-        for number, batch in enumerate(self.batcher.batches(list(islice(self._plans(first), self.epoch_steps))), first):
+        for number, batch in enumerate(self.batcher.batches(list(islice(self._plans(first), steps))), first):
             self.step(batch, number)
 
     @torch.no_grad()
-    def loss_on(self, valid: Examples) -> float:
-        total = torch.zeros((), dtype=torch.float64, device=self.context.device)
-        for batch in scoring_batches(self.average, valid, self.context.device)[1]:
-            total += (self.objective.likelihood_loss(self.average(batch), batch) * batch.row["weight"]).sum()
-        loss, weight = self.context.group.sum([total.item(), valid.weight.sum(dtype=float)])
+    def loss_on(self, valid: ScoringBatches) -> float:
+        totals = torch.zeros(2, dtype=torch.float64, device=self.context.device)
+        for batch in valid:
+            with fast_products(self.context.device, self.settings.hidden):
+                patients = self.average.represent(batch)
+            losses = self.objective.likelihood_loss(self.average.head(patients.float()), batch)
+            totals += torch.stack([losses @ batch.row["weight"], batch.row["weight"].sum()])
+        loss, weight = self.context.group.sum(totals.cpu().numpy())
         return float(loss / weight)
 
     def state(self) -> dict[str, dict[str, Tensor]]:
@@ -175,6 +182,7 @@ def fit_network(network: Network, train: Examples, valid: Examples, settings: Tr
     """
     trainer = Trainer(network, train, settings, context)
     valid = valid.take(slice(None, None, -(-int(context.group.sum(len(valid))) // _MOST_VALID_ROWS)))
+    validation = ScoringBatches(network.encoder, valid, context.device)
     if saved := context.checkpoint.load():
         state = from_bytes(saved)
         trainer.restore(state)
@@ -182,14 +190,14 @@ def fit_network(network: Network, train: Examples, valid: Examples, settings: Tr
         history = state["progress"]["losses"].tolist()
     else:
         best = copy.deepcopy(trainer.average.state_dict())
-        history = [trainer.loss_on(valid)]
-    stretch = -(-FEWEST_STEPS // trainer.epoch_steps)
+        history = [trainer.loss_on(validation)]
+    stretch = -(-FEWEST_STEPS // trainer.schedule.epoch_steps)
     epochs = settings.epochs * stretch
     patience = settings.patience * stretch
     while len(history) <= epochs and len(history) - 1 - np.nanargmin(history) < patience:
         context.progress(len(history) - 1, epochs)
         trainer.run_epoch(len(history) - 1)
-        history.append(trainer.loss_on(valid))
+        history.append(trainer.loss_on(validation))
         if np.nanargmin(history) == len(history) - 1:
             best = copy.deepcopy(trainer.average.state_dict())
         if context.group.rank == 0:

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stablerisk.ray_training.data.examples import Batch
+from stablerisk.ray_training.data.batches import Batch
 from stablerisk.ray_training.fitting import losses
 from stablerisk.ray_training.models.network import Network
+from stablerisk.ray_training.models.precision import fast_products
 from stablerisk.shared.study.settings import Train
 
 
@@ -38,7 +39,7 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """Summed over the batch, so that the workers' gradients add up to those of one large batch."""
         row = batch.row
-        with torch.autocast("cuda", torch.bfloat16, enabled=batch.mask.is_cuda, cache_enabled=False):
+        with fast_products(batch.mask.device, self.settings.hidden):
             patients = self.network.represent(batch)
         patients = patients.float()
         logits = self.network.head(patients)

@@ -1,6 +1,7 @@
 """A group lasso on the code vectors. Adam gives every code the same pace, so without one, rare codes fit noise."""
 
 from torch import Tensor
+from torch.linalg import vector_norm
 
 # A vector of exactly 0 could get no gradient through a ReLU, or from a signal that lies in the order of codes alone.
 _LEAST_SIZE = 0.005
@@ -14,5 +15,5 @@ def shrink_codes(vectors: Tensor, squared_gradients: Tensor, rate: float, sparsi
     variance = squared_gradients.mean(dim=1, keepdim=True) + 1e-30
     squared_z = sparsity**2 * (1 + variance.mean() / variance)
     step = rate * (1 + pass_steps / squared_z).rsqrt()
-    size = vectors.square().mean(dim=1, keepdim=True).sqrt().clamp(min=_LEAST_SIZE)
+    size = (vector_norm(vectors, dim=1, keepdim=True) / vectors.shape[1] ** 0.5).clamp(min=_LEAST_SIZE)
     vectors *= (size - step).clamp(min=_LEAST_SIZE) / size

@@ -229,13 +229,15 @@ class Train(Settings):
     dropout: float = limited(0.2, at_least=0, below=1)
     """The share of a network's units that are dropped in training."""
     learning_rate: float = limited(0.003, above=0, at_most=1)
-    """The learning rate of a network's optimiser, AdamW."""
+    """The learning rate of a network's optimiser, AdamW. Unless `batch_size` is stated, it is the rate for a batch of
+    128 subjects and grows with the root of the batch."""
     weight_decay: float = limited(0.1, at_least=0, at_most=100)
     """The weight decay of AdamW."""
     sparsity: float = limited(1.5, at_least=0, at_most=1000)
     """The evidence, in standard errors, below which a network shrinks a code to 0. With 0, none is shrunk."""
-    batch_size: int = limited(128, above=0, at_most=1_000_000)
-    """The rows of each training step, which are shared among the workers."""
+    batch_size: int | None = limited(None, above=0, at_most=1_000_000)
+    """The rows of each training step, which are shared among the workers. Unless stated, it is 128 in a small cohort
+    and grows with the cohort, the workers and their device."""
     epochs: int = limited(40, above=0, at_most=10_000)
     """The most epochs that a network is trained for. An epoch has between 20 and 1,000 steps."""
     patience: int = limited(3, above=0, at_most=10_000)

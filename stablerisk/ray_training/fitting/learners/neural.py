@@ -6,13 +6,17 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from stablerisk.ray_training.data.batches import Passes
 from stablerisk.ray_training.data.examples import CENSORED, DEATH, Examples, Shape
 from stablerisk.ray_training.fitting import loop, losses
 from stablerisk.ray_training.fitting.learners.base import Learner
+from stablerisk.ray_training.fitting.scoring import MOST_ROWS_A_PASS, ScoringBatches
 from stablerisk.ray_training.models.network import Network
 from stablerisk.shared.study.settings import Train
 
 _FINETUNING_RATE = 0.3
+# Where a pass would serve fewer rows than this, each visit keeps its distance from the prediction date as an input.
+_WORTH_ONE_PASS = 1.5
 
 
 class Neural(Learner):
@@ -21,6 +25,7 @@ class Neural(Learner):
         self.network: Network | None = None
         self.device = torch.device("cpu")
         self.base_rates = torch.zeros(1)
+        self.one_pass = False
 
     def _base_rates(self, train: Examples, context: loop.Context) -> torch.Tensor:
         """The head's bias that predicts the training rows' own rates, so that no epoch is spent on finding them."""
@@ -31,14 +36,19 @@ class Neural(Learner):
         mass = context.group.sum(np.bincount(np.where(happened, place, size), train.weight, size + 1)) + 0.1
         return torch.from_numpy(np.log(mass[:-1] / mass[-1]))
 
+    def _new_network(self) -> Network:
+        return Network(replace(self.shape, one_pass=self.one_pass), self.settings)
+
     def fit(self, train: Examples, valid: Examples, context: loop.Context) -> None:
         torch.manual_seed(context.seed)
         settings = self.settings
-        self.device = context.device
+        self.to(context.device)
         earlier_rates = self.base_rates
         self.base_rates = self._base_rates(train, context)
         if self.network is None:
-            self.network = Network(self.shape, settings)
+            rows, passes = context.group.sum([len(train), len(Passes.of(train, MOST_ROWS_A_PASS))])
+            self.one_pass = bool(rows >= _WORTH_ONE_PASS * passes)
+            self.network = self._new_network()
             self.network.head.bias.data.copy_(self.base_rates)
         else:
             self.network.head.bias.data += (self.base_rates - earlier_rates).to(self.device, torch.float32)
@@ -49,10 +59,10 @@ class Neural(Learner):
     @torch.no_grad()
     def _outputs(self, examples: Examples, finish: Callable[[torch.Tensor], torch.Tensor], width: int) -> np.ndarray:
         assert self.network is not None
-        order, batches = loop.scoring_batches(self.network.eval(), examples, self.device)
+        batches = ScoringBatches(self.network.eval().encoder, examples, self.device)
         parts = [finish(self.network(batch)) for batch in batches]
         outputs = np.empty((len(examples), width))
-        outputs[order] = torch.cat(parts).cpu().numpy() if parts else 0
+        outputs[batches.order] = torch.cat(parts).cpu().numpy() if parts else 0
         return outputs
 
     def logits(self, examples: Examples) -> np.ndarray:
@@ -71,8 +81,17 @@ class Neural(Learner):
 
     def to_bytes(self) -> bytes:
         assert self.network is not None
-        return loop.to_bytes({"network": self.network.state_dict()})
+        return loop.to_bytes({"network": self.network.state_dict(), "form": {"one_pass": torch.tensor(self.one_pass)}})
 
     def load(self, content: bytes) -> None:
-        self.network = Network(self.shape, self.settings)
-        self.network.load_state_dict(loop.from_bytes(content)["network"])
+        stored = loop.from_bytes(content)
+        # A model of 0.2.0 states no form.
+        self.one_pass = "form" in stored and bool(stored["form"]["one_pass"])
+        self.network = self._new_network()
+        self.network.load_state_dict(stored["network"])
+        self.to(self.device)
+
+    def to(self, device: torch.device) -> None:
+        self.device = device
+        if self.network is not None:
+            self.network.to(device)

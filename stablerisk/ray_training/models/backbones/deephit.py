@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from stablerisk.ray_training.data.examples import Batch, Shape
+from stablerisk.ray_training.data.batches import Batch
+from stablerisk.ray_training.data.examples import Shape
 from stablerisk.ray_training.models.backbones.layers import CodeEmbedding, Encoder
 from stablerisk.shared.study.settings import Train
 

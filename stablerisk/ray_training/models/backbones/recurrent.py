@@ -2,23 +2,22 @@
 
 from torch import Tensor, nn
 
-from stablerisk.ray_training.data.examples import Batch, Shape
+from stablerisk.ray_training.data.batches import Batch
+from stablerisk.ray_training.data.examples import Shape
 from stablerisk.ray_training.models.backbones import layers
 from stablerisk.shared.study.settings import Train
 
 
-class Gru(layers.Encoder):
+class Gru(layers.CausalEncoder):
     def __init__(self, shape: Shape, settings: Train) -> None:
-        super().__init__()
-        self.embedding = layers.VisitEmbedding(shape, settings)
-        self.width = settings.hidden
+        super().__init__(shape, settings)
         self.cell = self._make_cell(settings.layers)
 
     def _make_cell(self, depth: int) -> nn.RNNBase:
         return layers.make_gru(self.width, self.width, depth)
 
     def forward(self, batch: Batch) -> Tensor:
-        return layers.at_last(layers.states_of(self.cell, self.embedding(batch)), batch)
+        return self.at_date(layers.at_last(layers.states_of(self.cell, self.embedding(batch)), batch), batch)
 
 
 class Lstm(Gru):

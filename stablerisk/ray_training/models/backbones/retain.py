@@ -5,8 +5,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from stablerisk.ray_training.data.examples import Batch, Shape
+from stablerisk.ray_training.data.batches import Batch
+from stablerisk.ray_training.data.examples import Shape
 from stablerisk.ray_training.models.backbones import layers
+from stablerisk.ray_training.models.precision import full_precision
+from stablerisk.ray_training.models.recurrence.arithmetic import tanh
 from stablerisk.shared.study.settings import Train
 
 # Adam moves every parameter at one pace, and a gain has much further to go than a code's vector.
@@ -32,23 +35,31 @@ class Retain(layers.Encoder):
 
     def _personalised(self, batch: Batch) -> Batch:
         """Each code scaled by the patient's demographics, so that it can count in one sex and not in the other."""
+        if not self.gains.numel():
+            return batch
         demographics = batch.row["static"][batch.slots // batch.mask.shape[1], : self.gains.shape[1]]
         gain = _GAIN_SCALE * (self.gains.index_select(0, batch.tokens) * demographics).sum(dim=1)
         return replace(batch, shares=batch.shares * 2 * gain.sigmoid())
 
-    def attention(self, visits: Tensor, batch: Batch) -> Tensor:
-        """[B, T, width]: alpha times beta."""
-        inputs = torch.cat([visits, layers.time_features(batch)], dim=-1) if self.time else visits
-        newest_first = layers.reversed_visits(inputs, batch)
-        alpha = layers.masked_softmax(self.alpha(layers.states_of(self.visit_gru, newest_first))[..., 0], batch.mask)
-        beta = torch.tanh(self.beta(layers.states_of(self.dimension_gru, newest_first)))
-        return layers.reversed_visits(alpha[..., None] * beta, batch) * batch.mask[..., None]
+    def _attention(self, newest_first: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Alpha [B, T, 1] and beta [B, T, width], newest visit first."""
+        inputs = newest_first
+        if self.time:
+            inputs = torch.cat([inputs, layers.reversed_visits(layers.time_features(batch), batch)], dim=-1)
+        of_visits = layers.states_of(self.visit_gru, inputs).transpose(0, 1)
+        of_dimensions = layers.states_of(self.dimension_gru, inputs).transpose(0, 1)
+        with full_precision(inputs):
+            alpha = layers.masked_softmax(self.alpha(of_visits)[..., 0].T, batch.mask)
+        return alpha[..., None], tanh(self.beta(of_dimensions)).transpose(0, 1)
 
     def forward(self, batch: Batch) -> Tensor:
         visits = layers.dropped(self.codes(self._personalised(batch)), self.dropout, self.training)
-        return (self.attention(visits, batch) * visits).sum(dim=1)
+        newest_first = layers.reversed_visits(visits, batch)
+        alpha, beta = self._attention(newest_first, batch)
+        return (alpha * beta * newest_first).sum(dim=1)
 
     def contributions(self, batch: Batch, output_weights: Tensor) -> Tensor:
         batch = self._personalised(batch)
-        attention = self.attention(self.codes(batch), batch).flatten(0, 1)[batch.slots]
+        alpha, beta = self._attention(layers.reversed_visits(self.codes(batch), batch), batch)
+        attention = layers.reversed_visits(alpha * beta, batch).flatten(0, 1)[batch.slots]
         return (attention * self.codes.weight[batch.tokens]) @ output_weights * batch.shares

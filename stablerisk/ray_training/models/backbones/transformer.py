@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from stablerisk.ray_training.data.examples import Batch, Shape
+from stablerisk.ray_training.data.batches import Batch
+from stablerisk.ray_training.data.examples import Shape
 from stablerisk.ray_training.models.backbones import layers
+from stablerisk.ray_training.models.precision import attention_precision
 from stablerisk.shared.study.settings import Train
 
 
@@ -22,6 +24,7 @@ class Transformer(layers.Encoder):
         rates = torch.logspace(0, -2.5, visits.shape[-1] // 2, device=visits.device)
         angles = layers.visits_from_last(batch)[..., None] * rates
         positions = 0.3 * torch.cat([angles.sin(), angles.cos()], dim=-1)
-        states = self.layers(visits + positions, src_key_padding_mask=~batch.mask, is_causal=False)
+        with attention_precision(visits):
+            states = self.layers(visits + positions, src_key_padding_mask=~batch.mask, is_causal=False)
         mean = (states * batch.mask[..., None]).sum(dim=1) / batch.lengths[:, None]
         return torch.cat([mean, layers.at_last(states, batch)], dim=-1)
