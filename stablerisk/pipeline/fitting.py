@@ -17,6 +17,7 @@ from stablerisk.shared.stages.training import (
     ExplainRequest,
     ExplainResult,
     Fit,
+    Population,
     PretrainingCohort,
     ScoreRequest,
     ScoreResult,
@@ -31,6 +32,9 @@ from stablerisk.shared.study.file import load_study, with_overrides
 from stablerisk.shared.study.model import Study, Tune
 from stablerisk.shared.study.settings import Train
 
+# More rows than this add time, and no precision that the training rows could use.
+_MOST_POPULATION_ROWS = 200_000
+
 
 def _crosswalk(pipeline: Pipeline, change: date, until: date) -> CrosswalkResult:
     """The user's own table if the study names one, else the one learned from events up to `until`."""
@@ -42,6 +46,18 @@ def _crosswalk(pipeline: Pipeline, change: date, until: date) -> CrosswalkResult
         table = Crosswalk.from_csv(UPath(study.train.crosswalk), change, study.features.code_length)
         return CrosswalkResult(date=change, moves=table.moves)
     return pipeline.crosswalk(change, until)
+
+
+def _population(pipeline: Pipeline) -> Population | None:
+    """In the other designs, the cohort's own rows are everyone who is eligible."""
+    study = pipeline.study
+    shift = study.dated_shift
+    is_wanted = study.train.needs.target and study.train.weights.target == "population"
+    if not shift or not is_wanted or study.cohort.design.kind != "case_control":
+        return None
+    everyone = pipeline.cohort("population", shift.until)
+    tables = pipeline.cohort_tables(everyone).model_copy(update={"own_numbers": None})
+    return Population(cohort=tables, one_in=everyone.result.attrition[-1].rows // _MOST_POPULATION_ROWS + 1)
 
 
 def has_shared_dates(study: Study) -> bool:
@@ -94,6 +110,7 @@ def from_spark(
         shared_dates=has_shared_dates(study),
         balanced=_is_balanced(study),
         crosswalk=crosswalk,
+        population=_population(pipeline),
         pretraining=_pretraining(pipeline, study.train.pretrain.study, until) if study.train.pretrain else None,
         plugin_code=code_digest(study.train.plugins),
     )
@@ -155,6 +172,7 @@ def explain(pipeline: Pipeline, subject: str | None = None, example_case: bool =
     model = train(pipeline).folder / "model"
     request = ExplainRequest(
         cohort=pipeline.cohort_tables(pipeline.cohort()),
+        subjects=pipeline.cohort().result.attrition[-1].subjects,
         model=pipeline.relative(model),
         model_edits=edits(model),
         contribution=pipeline.study.evaluate.contribution,

@@ -8,12 +8,15 @@ import torch
 from sklearn.metrics import roc_auc_score
 from upath import UPath
 
+from stablerisk.ray_training.data.histories import sum_visits
 from stablerisk.ray_training.evaluation.description import code_shift
 from stablerisk.ray_training.fitting import loop, losses
+from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.shift import distribution
 from stablerisk.ray_training.fitting.store import Cache
 from stablerisk.ray_training.fitting.task import Pretraining, for_fitting
-from stablerisk.ray_training.methods import METHODS, auto, autoencoder, balance, reweight
+from stablerisk.ray_training.methods import METHODS, auto, autoencoder, balance, descent, reweight, target
 from stablerisk.ray_training.model_folder import load_model, save_model
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.errors import InputError
@@ -100,9 +103,31 @@ def test_weights_close_the_gap_to_patients_they_were_not_fitted_on(learn):
 
 
 @WEIGHTINGS
-def test_without_a_shift_weights_stay_near_1(learn):
-    weights = learn(make_task(make_rows()))[0]["importance"]
-    assert weights.sum() ** 2 / (weights**2).sum() > 0.97 * len(weights)
+def test_without_a_shift_weights_stay_at_1_and_the_result_says_why(learn):
+    train, _, how = learn(make_task(make_rows()))
+    assert set(train["importance"]) == {1}
+    assert "no more than two samples" in how.why_equal
+
+
+@WEIGHTINGS
+def test_the_population_gives_the_target_where_the_cohort_has_too_few_post_shift_rows(learn):
+    rows = SHIFTED.where((SHIFTED["split"] != "adapt") | (SHIFTED["subject"] < 12))
+    assert "fewer than 30" in learn(make_task(rows))[2].why_equal
+    everyone = make_rows(post_mix=0.8, seed=1)
+    task = make_task(rows, population=lambda: everyone.where(np.isin(everyone["split"], ["train", "adapt"])))
+    train, _, how = learn(task)
+    assert (how.target, how.target_people, how.why_equal) == ("population", (everyone["split"] == "adapt").sum(), None)
+    assert code_shift(task.shift, train, rows).gap_closed["test_post"] > 0.7
+
+
+def test_the_sampling_noise_is_the_spread_of_fresh_samples():
+    def sample(seed):
+        rows = make_rows(400, seed=seed, visits=4)
+        return rows, sum_visits(rows.histories.visits, *rows.window())
+
+    shares = [distribution(sample(seed)[1], Group()) for seed in range(60)]
+    errors = np.concatenate([target.chance_errors(*sample(seed), 1, Group(), seed)[:, 0] for seed in range(10)])
+    assert errors.var(axis=0).sum() == pytest.approx(np.var(shares, axis=0, ddof=1).sum(), rel=0.2)
 
 
 @WEIGHTINGS
@@ -129,14 +154,14 @@ def test_auto_runs_in_step_on_two_workers():
 
 @WEIGHTINGS
 def test_periods_that_share_no_code_are_named_as_the_cause(learn):
-    with pytest.raises(InputError, match="share no code.*train has"):
+    with pytest.raises(InputError, match="share no code"):
         learn(make_task(make_rows(600, post_offset=CODES)))
 
 
 def test_cached_weights_are_reused(tmp_path, monkeypatch):
     first = reweight.learn_weights(make_task(SHIFTED, cache=Cache(UPath(tmp_path))))[0]["importance"]
     monkeypatch.delattr(reweight, "fit_autoencoder")
-    monkeypatch.delattr(reweight, "_descend")
+    monkeypatch.delattr(reweight, "_learn")
     np.testing.assert_array_equal(
         reweight.learn_weights(make_task(SHIFTED, "gru", cache=Cache(UPath(tmp_path))))[0]["importance"], first
     )
@@ -144,25 +169,27 @@ def test_cached_weights_are_reused(tmp_path, monkeypatch):
 
 def test_the_weight_losses_and_their_gradients_are_the_paper_s_by_autograd():
     torch.manual_seed(0)
-    codes, latent, post_codes, post_latent = (torch.rand(*shape, dtype=torch.float64) for shape in ((7,), (2, 3)) * 2)
+    totals, post_totals = torch.rand(2, 7 + 5 * 3, dtype=torch.float64)
+    post_latent = post_totals[7:].view(5, 3)
     post_latent /= post_latent.sum(dim=1, keepdim=True)
-    values, gradients = reweight.losses((codes.numpy(), latent.numpy()), (post_codes.numpy(), post_latent.numpy()))
-    mse = ((codes.requires_grad_() / codes.sum() - post_codes / post_codes.sum()) ** 2).sum() / 6
-    kl = torch.nn.functional.kl_div(
-        latent.requires_grad_().log().log_softmax(dim=1), post_latent, reduction="batchmean"
-    )
-    (mse + kl).backward()
-    np.testing.assert_allclose(values, [mse.item(), kl.item()])
-    np.testing.assert_allclose(np.concatenate(gradients), torch.cat([codes.grad, latent.grad.flatten()]))
+    pre, post = (descent.Distributions.of(each, 7) for each in (totals, post_totals))
+    codes, latent = totals.requires_grad_().split([7, 15])
+    mse = ((codes / codes.sum() - post_totals[:7] / post_totals[:7].sum()) ** 2).sum() / 6
+    kl = torch.nn.functional.kl_div(latent.view(5, 3).log().log_softmax(dim=1), post_latent, reduction="batchmean")
+    (2 * mse + 3 * kl).backward()
+    torch.testing.assert_close(descent.losses(pre, post), torch.stack([mse, kl]))
+    torch.testing.assert_close(descent.gradient(pre, post, torch.tensor([2.0, 3.0])), totals.grad)
 
 
 def test_the_sparse_reconstruction_error_is_the_dense_one():
     visits = SHIFTED.histories.visits[:50]
-    parameters = {"encoder": torch.randn(CODES, 4), "decoder": torch.randn(CODES, 5), "bias": torch.randn(4)}
+    cpu = torch.device("cpu")
+    network = autoencoder.Autoencoder(CODES, 4, 0, cpu)
+    network.decoder = torch.randn(CODES, 5)
     dense = torch.from_numpy(visits.toarray())
-    rebuilt = torch.sigmoid(dense @ parameters["encoder"] + parameters["bias"]) @ parameters["decoder"][:, :4].T
-    expected = ((dense - rebuilt - parameters["decoder"][:, 4]) ** 2).sum(dim=1)
-    torch.testing.assert_close(autoencoder.reconstruction_error(visits, parameters), expected)
+    rebuilt = torch.sigmoid(dense @ network.encoder + network.bias) @ network.decoder[:, :4].T
+    expected = ((dense - rebuilt - network.decoder[:, 4]) ** 2).sum(dim=1)
+    torch.testing.assert_close(network.errors(autoencoder.VisitBatch.of(visits, np.ones(50), cpu)), expected)
 
 
 def test_the_gradient_is_reversed():

@@ -1,16 +1,15 @@
 """Shift as the weighting methods measure it: each row's counts of every feature, over a fixed look-back window."""
 
-from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
-from stablerisk.ray_training.data.histories import Rows, sum_visits
+from stablerisk.ray_training.data.histories import Histories, Rows, sum_visits
 from stablerisk.ray_training.data.recoding import recode
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.codes.features import names_of
-from stablerisk.shared.errors import InputError
 from stablerisk.shared.study.settings import Features
 
 
@@ -61,23 +60,20 @@ class ShiftView:
         used = (self.train + adapt + held_out).times_used(lookback_days=lookback) @ self.histories.visits
         seen = np.flatnonzero(group.sum(used))
         self.names = ["(other)", *sorted({name for code in seen for name in self.code_names[code]})]
+        self._visits = WeakKeyDictionary[Histories, sparse.csr_array]()
 
-    def recoded(self, crosswalk: Crosswalk | None = None) -> sparse.csr_array:
+    def recoded(self, crosswalk: Crosswalk) -> sparse.csr_array:
         return recode(self.histories, self.code_names, self.names, crosswalk)
 
-    @cached_property
+    def visits_of(self, rows: Rows) -> sparse.csr_array:
+        """Visits x `names`. The rows may be of another cohort of the same source."""
+        if rows.histories not in self._visits:
+            self._visits[rows.histories] = recode(rows.histories, self.code_names, self.names, None)
+        return self._visits[rows.histories]
+
+    @property
     def visits(self) -> sparse.csr_array:
-        return self.recoded()
+        return self.visits_of(self.train)
 
-    def counts(self, rows: Rows, visits: sparse.csr_array | None = None) -> sparse.csr_array:
-        return sum_visits(self.visits if visits is None else visits, *rows.window(lookback_days=self.lookback))
-
-    def require_overlap(self, before: np.ndarray, after: np.ndarray) -> None:
-        sizes = self.group.sum([len(self.train), len(self.adapt), len(self.held_out)]).astype(int)
-        rows = f"train has {sizes[0]:,} rows, and adapt {sizes[1]:,} to fit on and {sizes[2]:,} held out"
-        if not sizes.all():
-            raise InputError(f"There are too few `adapt` rows to weight by: {rows}.")
-        if not (before * after).any():
-            raise InputError(
-                f"The pre- and post-shift rows share no code, so no weights can bring them closer: {rows}."
-            )
+    def counts(self, rows: Rows) -> sparse.csr_array:
+        return sum_visits(self.visits_of(rows), *rows.window(lookback_days=self.lookback))

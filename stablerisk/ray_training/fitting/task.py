@@ -93,6 +93,8 @@ class Task:
     lookback_days: int | None = None
     context: Context = field(default_factory=Context)
     crosswalk: Crosswalk | None = None
+    # Loads the eligible population, for a cohort whose own rows do not stand for it.
+    population: Callable[[], Rows] | None = None
     pretraining: Pretraining | None = None
     cache: Cache = field(default_factory=Cache)
     progress: Callable[[str, int, int], None] = lambda *_: None

@@ -69,8 +69,8 @@ def _try_pooling_and_balancing(search: _Search, held_out: Rows) -> None:
     pooled = task.fit("auto pooled", task.train + task.adapt, task.valid, crosswalk)
     is_pooled = search.challenge("pooled", pooled, held_out, _HELD_OUT)
     train, valid, weighting = balance.learn_weights(task)
-    if not weighting.ridge:
-        search.record("balance", False, "no weights close the held-out code gap")
+    if weighting.why_equal:
+        search.record("balance", False, weighting.why_equal)
         return
     weighted = task.fit("auto balance", train + task.adapt if is_pooled else train, valid, crosswalk)
     search.challenge("balance", replace(weighted, weighting=weighting), held_out, _HELD_OUT)

@@ -1,11 +1,14 @@
 """The visit autoencoder of the reweighting method, and each history's profile in its latent space."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from scipy import sparse
 from scipy.special import expit
 
 from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.shift import ShiftView
 from stablerisk.ray_training.fitting.store import Arrays
 from stablerisk.shared.ragged import ranges
@@ -30,47 +33,72 @@ def distinct_visits(view: ShiftView) -> tuple[sparse.csr_array, np.ndarray]:
     return visits, np.bincount(owner, np.concatenate(shards[2]))[:MOST_VISITS]
 
 
-def reconstruction_error(visits: sparse.csr_array, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
-    """|x - P(Q(x))|^2 for each 0/1 visit x, expanded so that no visit is ever made dense."""
-    codes = torch.from_numpy(visits.indices).long()
-    offsets = torch.from_numpy(visits.indptr[:-1]).long()
-    encoded, matched = (
-        torch.nn.functional.embedding_bag(codes, parameters[name], offsets, mode="sum")
-        for name in ("encoder", "decoder")
-    )
-    latent = torch.nn.functional.pad(torch.sigmoid(encoded + parameters["bias"]), (0, 1), value=1.0)
-    gram = parameters["decoder"].T @ parameters["decoder"]
-    return torch.from_numpy(np.diff(visits.indptr)) + ((latent @ gram - 2 * matched) * latent).sum(dim=1)
+@dataclass(frozen=True)
+class VisitBatch:
+    """Some 0/1 visits on a device, and the share of all visits that each stands for."""
+
+    codes: torch.Tensor
+    offsets: torch.Tensor
+    sizes: torch.Tensor
+    shares: torch.Tensor
+
+    @classmethod
+    def of(cls, visits: sparse.csr_array, shares: np.ndarray, device: torch.device) -> "VisitBatch":
+        places = (part.astype(np.int64) for part in (visits.indices, visits.indptr[:-1]))
+        numbers = (part.astype(np.float32) for part in (np.diff(visits.indptr), shares))
+        return cls(*(torch.from_numpy(part).to(device) for part in (*places, *numbers)))
 
 
-def fit_autoencoder(view: ShiftView, latent: int, seed: int) -> Arrays:
-    """Every worker fits the same small sample from the same seed, and so ends with the same encoder."""
-    visits, counts = distinct_visits(view)
-    generator = torch.Generator().manual_seed(seed)
-    rng = np.random.default_rng(seed)
-    parameters = {
-        "encoder": torch.empty(visits.shape[1], latent).uniform_(-0.1, 0.1, generator=generator),
-        "decoder": torch.empty(visits.shape[1], latent + 1).uniform_(-0.01, 0.01, generator=generator),
-        "bias": torch.full((latent,), -2.0),
-    }
-    optimiser = torch.optim.Adam([each.requires_grad_() for each in parameters.values()], lr=0.02, fused=True)
-    shares = torch.from_numpy(counts / counts.sum()).float()
+class Autoencoder:
+    def __init__(self, codes: int, latent: int, seed: int, device: torch.device) -> None:
+        rng = np.random.default_rng(seed)
+        starts = (rng.uniform(-0.1, 0.1, (codes, latent)), rng.uniform(-0.01, 0.01, (codes, latent + 1)), [-2] * latent)
+        self.encoder, self.decoder, self.bias = (
+            torch.from_numpy(np.array(start, np.float32)).to(device).requires_grad_() for start in starts
+        )
+        self.optimiser = torch.optim.Adam([self.encoder, self.decoder, self.bias], lr=0.02, fused=True)
+
+    def errors(self, batch: VisitBatch) -> torch.Tensor:
+        """|x - P(Q(x))|^2 for each visit x, expanded so that no visit is ever made dense."""
+        encoded, matched = (
+            torch.nn.functional.embedding_bag(batch.codes, table, batch.offsets, mode="sum")
+            for table in (self.encoder, self.decoder)
+        )
+        latent = torch.nn.functional.pad(torch.sigmoid(encoded + self.bias), (0, 1), value=1.0)
+        gram = self.decoder.T @ self.decoder
+        return batch.sizes + ((latent @ gram - 2 * matched) * latent).sum(dim=1)
+
+    def step(self, batch: VisitBatch) -> torch.Tensor:
+        """Returns the loss, which stays on the device."""
+        self.optimiser.zero_grad()
+        loss = self.errors(batch) @ batch.shares
+        loss.backward()
+        self.optimiser.step()
+        return loss.detach()
+
+
+def _train(visits: sparse.csr_array, counts: np.ndarray, latent: int, context: Context) -> Arrays:
+    rng = np.random.default_rng(context.seed)
+    parts = np.array_split(rng.permutation(len(counts)), max(len(counts) // _BATCH, min(len(counts), 20)))
+    batches = [VisitBatch.of(visits[part], counts[part] / counts.sum(), context.device) for part in parts]
+    network = Autoencoder(visits.shape[1], latent, context.seed, context.device)
     best = np.inf
     for _ in range(_MOST_EPOCHS):
-        total = 0.0
-        for batch in np.array_split(rng.permutation(len(counts)), max(len(counts) // _BATCH, min(len(counts), 20))):
-            optimiser.zero_grad()
-            loss = reconstruction_error(visits[batch], parameters) @ shares[batch]
-            loss.backward()
-            optimiser.step()
-            total += loss.item()
+        total = torch.stack([network.step(batches[place]) for place in rng.permutation(len(batches))]).sum().item()
         if total > best * (1 - _PLATEAU):
             break
         best = total
-    return {name: parameters[name].detach().numpy() for name in ("encoder", "bias")}
+    return {"encoder": network.encoder.detach().cpu().numpy(), "bias": network.bias.detach().cpu().numpy()}
 
 
-def latent_profiles(view: ShiftView, rows: Rows, encoder: Arrays, chunk: int = 50_000) -> np.ndarray:
+def fit_autoencoder(view: ShiftView, latent: int, context: Context) -> Arrays:
+    """The sample is small, so the first worker fits it and gives the others its encoder."""
+    visits, counts = distinct_visits(view)
+    encoder: Arrays = view.group.gather(None if view.group.rank else _train(visits, counts, latent, context))[0]
+    return encoder
+
+
+def latent_profiles(view: ShiftView, rows: Rows, encoder: Arrays, chunk: int = 20_000) -> np.ndarray:
     """[rows, places * latent]: the sum of a row's visit vectors at each place. A place without visits adds nothing."""
     start, end = rows.window(lookback_days=view.lookback)
     edges = np.maximum(end[:, None] - np.array(PLACES), start[:, None])
@@ -78,7 +106,7 @@ def latent_profiles(view: ShiftView, rows: Rows, encoder: Arrays, chunk: int = 5
     for first in range(0, len(rows), chunk):
         part = edges[first : first + chunk]
         members, offsets = ranges(part[:, 1:].ravel(), part[:, :-1].ravel())
-        vectors = expit(view.visits[members].minimum(1) @ encoder["encoder"] + encoder["bias"])
+        vectors = expit(view.visits_of(rows)[members].minimum(1) @ encoder["encoder"] + encoder["bias"])
         places = sparse.csr_array(
             (np.ones(len(members), np.float32), np.arange(len(members)), offsets), (len(offsets) - 1, len(members))
         )

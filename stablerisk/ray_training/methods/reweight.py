@@ -1,116 +1,103 @@
-"""Sample reweighting (Lee, Yin and Zhang 2023): weights that bring pre-shift codes and latents to post-shift ones.
+"""Sample reweighting (Lee, Yin and Zhang 2023): weights that bring pre-shift codes and latents to post-shift ones."""
 
-The loss is the paper's, minimised by exponentiated gradient. That keeps the weights positive and their sum at N with no
-penalty, and keeps each log weight a linear function of the row, which therefore weights validation rows too.
-"""
-
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 
 import numpy as np
-from scipy import sparse
+import torch
 
 from stablerisk.ray_training.data.histories import Rows
-from stablerisk.ray_training.fitting.group import Group
-from stablerisk.ray_training.fitting.shift import effective_share, gap, normalised
+from stablerisk.ray_training.fitting.shift import normalised
 from stablerisk.ray_training.fitting.store import Arrays
 from stablerisk.ray_training.fitting.task import Fitted, Task
+from stablerisk.ray_training.methods import target as targets
 from stablerisk.ray_training.methods.autoencoder import PLACES, fit_autoencoder, latent_profiles
+from stablerisk.ray_training.methods.descent import Descent, Distributions, Sample, losses, mean_one
 from stablerisk.shared.stages.training import Weighting
 
-# The earliest step is kept that comes within this share of the starting held-out loss of the best.
-_CLOSE_ENOUGH = 0.02
-_PATIENCE = 40
+# The host looks at the losses once in so many steps.
+_STEPS_AT_ONCE = 20
 
 
-@dataclass(frozen=True)
-class Sample:
-    counts: sparse.csr_array
-    profiles: np.ndarray
-
-    def totals(self, group: Group, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted code counts, and latent sums by place. These few thousand numbers are all that workers exchange."""
-        weights = np.ones(len(self.profiles)) if weights is None else weights
-        summed = group.sum(np.concatenate([weights @ self.counts, weights.astype(np.float32) @ self.profiles]))
-        codes, latent = np.split(summed, [self.counts.shape[1]])
-        return codes, latent.reshape(len(PLACES) - 1, -1) + 1e-9
-
-    def log_weights(self, tilt: np.ndarray) -> np.ndarray:
-        on_codes, on_latent = np.split(tilt, [self.counts.shape[1]])
-        return np.asarray(self.counts @ on_codes + self.profiles @ on_latent.astype(np.float32))
+def _losses_by_chance(post: Distributions, code_errors: np.ndarray, latent_errors: np.ndarray) -> np.ndarray:
+    """[replicates, 2]: the losses that these errors alone would give."""
+    found = []
+    for of_codes, of_latent in zip(code_errors, latent_errors, strict=True):
+        latent = (post.latent + post.latent.new_tensor(of_latent)).clamp(min=1e-12)
+        codes = post.codes + post.codes.new_tensor(of_codes)
+        found.append(losses(replace(post, codes=codes, latent=latent / latent.sum(dim=1, keepdim=True)), post))
+    return torch.stack(found).cpu().numpy()
 
 
-def losses(
-    pre: tuple[np.ndarray, np.ndarray], post: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The code MSE and the latent KL(post || pre), and the gradient of each in the pre-shift totals.
+def _descend(task: Task, descent: Descent, train: Sample) -> tuple[np.ndarray, list[float], int]:
+    """The tilt to keep, the loss at each step, and the step that is kept."""
+    settings = task.settings.weights
+    tilts = list[torch.Tensor]()
+    gaps = list[float]()
+    while len(gaps) <= settings.steps and min(gaps, default=np.inf) > 1:
+        task.progress("learning weights", len(gaps), settings.steps)
+        steps = [descent.step() for _ in range(min(_STEPS_AT_ONCE, settings.steps + 1 - len(gaps)))]
+        tilts += [tilt for tilt, _ in steps]
+        gaps += torch.stack([loss for _, loss in steps]).tolist()
+        wanted = len(gaps)
+        while len(gaps) > 1:
+            if mean_one(train.log_weights(tilts[len(gaps) - 1]), task.group)[1] >= settings.min_effective_share:
+                break
+            gaps.pop()
+        if len(gaps) < wanted:
+            break
+    kept = targets.step_to_keep(gaps)
+    return tilts[kept].cpu().numpy(), gaps, kept
 
-    Each place's latent sums are scaled to a distribution, and the places' divergences are averaged by their visits.
-    """
-    codes = pre[0] / pre[0].sum()
-    target = post[0] / post[0].sum()
-    pull = 2 * (codes - target) / max(len(codes) - 1, 1)
-    sums = pre[1].sum(axis=1, keepdims=True)
-    latent = pre[1] / sums
-    wanted = post[1] / post[1].sum(axis=1, keepdims=True)
-    place_shares = post[1].sum(axis=1, keepdims=True) / post[1].sum()
-    divergence = (place_shares * wanted * np.log(wanted / latent)).sum()
-    gradients = [(pull - pull @ codes) / pre[0].sum(), (place_shares * (1 - wanted / latent) / sums).ravel()]
-    return np.array([gap(codes, target), divergence]), gradients
 
-
-def _descend(task: Task, pre: Sample, post: Sample, held_out: Sample) -> Arrays:
+def _learn(task: Task, encoder: Arrays) -> Arrays:
     settings = task.settings.weights
     group = task.group
-    start, target, check = (sample.totals(group) for sample in (pre, post, held_out))
-    task.shift.require_overlap(start[0], target[0])
+    target = targets.Target.of(task)
+    samples = []
+    code_errors = latent_errors = np.zeros(1)
+    for seed, rows in enumerate(target.samples):
+        counts = task.shift.counts(rows)
+        profiles = latent_profiles(task.shift, rows, encoder)
+        samples.append(Sample(counts, profiles, task.context.device))
+        code_errors = code_errors + targets.chance_errors(rows, counts, 1, group, seed)[:, 0]
+        latent_errors = latent_errors + targets.chance_errors(rows, profiles, len(PLACES) - 1, group, seed)
+    pre, post = (
+        Distributions.of(each.totals(each.profiles.new_ones(each.rows), group), each.codes) for each in samples[:2]
+    )
+    targets.require_overlap(pre.codes.cpu().numpy(), post.codes.cpu().numpy())
+
+    # Each loss counts in units of its own sampling noise, so that one that holds nothing else cannot lead the descent.
+    by_chance = _losses_by_chance(post, code_errors, latent_errors)
     shares = np.array([settings.alpha, settings.beta]) / (settings.alpha + settings.beta)
-    scales, check_scales = (shares / np.maximum(losses(start, goal)[0], 1e-30) for goal in (target, check))
-    tilts = [np.zeros(len(start[0]) + start[1].size)]
-    log_weights = np.zeros(len(pre.profiles))
-    curve = list[float]()
-    for step in range(settings.steps + 1):
-        task.progress("learning weights", step, settings.steps)
-        weights = normalised(log_weights, group)
-        if step and effective_share(weights, group) < settings.min_effective_share:
-            break
-        totals = pre.totals(group, weights)
-        curve.append(check_scales @ losses(totals, check)[0])
-        direction = -np.concatenate(
-            [scale * each for scale, each in zip(scales, losses(totals, target)[1], strict=True)]
-        )
-        move = pre.log_weights(direction / max(np.abs(direction).max(), 1e-300))
-        count, squares = group.sum([len(move), move @ move])
-        if step - np.argmin(curve) >= _PATIENCE or not squares:
-            break
-        # Each step moves the log weights by the learning rate, in root mean square.
-        size = settings.learning_rate / np.sqrt(squares / count)
-        log_weights += size * move
-        tilts.append(tilts[-1] + size * direction / np.abs(direction).max())
-    kept = int(np.argmax(np.array(curve) <= min(curve) + _CLOSE_ENOUGH))
-    return {"tilt": tilts[kept], "curve": np.array(curve), "step": np.array([kept])}
+    scales = shares / np.maximum(by_chance.mean(axis=0), 1e-30)
+    start = float(scales @ losses(pre, post).cpu().numpy())
+    descent = Descent(samples[0], post, post.codes.new_tensor(scales), settings.learning_rate, group)
+    if not target.is_shifted(start, by_chance @ scales):
+        return targets.learned(target, descent.tilt.cpu().numpy(), [start], 0, is_shifted=False)
+    train = samples[0] if target.train is None else samples[2]
+    return targets.learned(target, *_descend(task, descent, train), is_shifted=True)
 
 
 def learn_weights(task: Task) -> tuple[Rows, Rows, Weighting]:
     """The training and validation rows with their weights."""
     view = task.shift
     settings = task.settings.weights
-    group = task.group
-    seed = task.context.seed
+    context = task.context
     task.progress("fitting the autoencoder", 0, 0)
     encoder = task.cache.get(
-        group, lambda: fit_autoencoder(view, settings.latent, seed), "autoencoder", settings.latent, seed
+        task.group,
+        lambda: fit_autoencoder(view, settings.latent, context),
+        "autoencoder",
+        settings.latent,
+        context.seed,
     )
+    found = task.cache.get(task.group, lambda: _learn(task, encoder), "weights", asdict(settings), context.seed)
+    on_codes, on_latent = np.split(found["tilt"], [len(view.names)])
 
-    def sample(rows: Rows) -> Sample:
-        return Sample(view.counts(rows), latent_profiles(view, rows, encoder))
+    def weights_of(rows: Rows) -> np.ndarray:
+        return normalised(view.counts(rows) @ on_codes + latent_profiles(view, rows, encoder) @ on_latent, task.group)
 
-    pre = sample(view.train)
-    learned = task.cache.get(
-        group, lambda: _descend(task, pre, sample(view.adapt), sample(view.held_out)), "weights", asdict(settings), seed
-    )
-    train = view.train.assign(importance=normalised(pre.log_weights(learned["tilt"]), group))
-    valid = view.valid.assign(importance=normalised(sample(view.valid).log_weights(learned["tilt"]), group))
-    return train, valid, Weighting(steps=int(learned["step"][0]), held_out_loss=learned["curve"].tolist())
+    return targets.weighted(task, found, weights_of)
 
 
 def fit(task: Task) -> Fitted:

@@ -10,7 +10,7 @@ from stablerisk.shared.study.cohort import Cohort
 from stablerisk.shared.study.model import Shift
 from stablerisk.shared.study.settings import Kind
 
-Purpose = Literal["study", "retraining", "scoring", "monitoring"]
+Purpose = Literal["study", "retraining", "scoring", "monitoring", "population"]
 
 
 class AttritionStep(Result):

@@ -21,7 +21,7 @@ from stablerisk.shared.storage.workspace import stage_key
 from stablerisk.shared.study.model import Evaluate, Range, Ray
 from stablerisk.shared.study.settings import Features, Train
 
-Challenger = Literal["recalibrated", "retrained"]
+Challenger = Literal["recalibrated", "retrained", "updated"]
 REASONS = ("reason_1", "reason_2", "reason_3")
 
 
@@ -29,6 +29,13 @@ class PretrainingCohort(Input):
     cohort: CohortTables
     horizon_days: int
     shared_dates: bool
+
+
+class Population(Input):
+    """The eligible population before and after the shift, of whom one subject in `one_in` is read."""
+
+    cohort: CohortTables
+    one_in: int
 
 
 class Fit(Input):
@@ -49,6 +56,7 @@ class Fit(Input):
     # The design has as many controls as cases.
     balanced: bool
     crosswalk: CrosswalkResult | None = None
+    population: Population | None = None
     pretraining: PretrainingCohort | None = None
     # A digest of the code of the user's own classes.
     plugin_code: str | None = None
@@ -107,11 +115,16 @@ class Gains(Result):
 
 
 class Weighting(Result):
-    """How the rows' weights were learned: `reweight` has steps, and `balance` a ridge."""
+    """How the rows' weights were learned. A discriminator's weights have no target, gaps or steps."""
 
+    # The eligible population on the last day to adapt in, or the cohort's own `adapt` rows.
+    target: Literal["population", "adapt"] | None = None
+    target_people: int = 0
+    # The gap to the target at each step, as a multiple of what sampling noise alone would give.
+    gaps: list[float] = []
     steps: int | None = None
-    held_out_loss: list[float] = []
-    ridge: float | None = None
+    # Why every weight is 1, as a clause.
+    why_equal: str | None = None
 
 
 class Member(Result):
@@ -184,6 +197,18 @@ class TrainRequest(Request[TrainResult]):
     workers: int | None
 
 
+class RecentContest(Result):
+    """On the testing subjects' follow-up between two days, matured or not. No model's level counts."""
+
+    first_day: datetime.date
+    last_day: datetime.date
+    # `updated` is the retrained model, fine-tuned on the fitting subjects' follow-up between the same days.
+    challenger: Literal["retrained", "updated"]
+    # Over the model in service, in standard errors of the log loss.
+    lead: float
+    has_won: bool
+
+
 class ContestResult(Result):
     """The winner, if there is one, is in the stage's `model` folder."""
 
@@ -207,15 +232,24 @@ class ContestResult(Result):
     recalibration: Recalibration | None = None
     # What the follow-up so far then showed of the winner, if that moved its intercept.
     level: Level | None = None
+    recent: RecentContest | None = None
+    # The winner's mean risk on the latest rows, over that of the model in service.
+    risk_ratio: float | None = None
     warnings: list[str] = []
 
 
-class Relevelling(Input):
+class Monitoring(Input):
+    """What a contest takes over from the monitoring that came before it."""
+
     followed: FollowedRows
-    # Whether monitoring found the level of the model in service wrong.
-    is_needed: bool
+    # Of the model in service.
+    level: Level | None
     # Missing claims look like a fall in risk.
-    may_fall: bool
+    claims_are_missing: bool
+
+    @property
+    def needs_repair(self) -> bool:
+        return self.level is not None and self.level.needs_repair
 
 
 class ContestRequest(Request[ContestResult]):
@@ -236,7 +270,7 @@ class ContestRequest(Request[ContestResult]):
     line: str
     evaluate: Evaluate = Evaluate()
     scores: ScoreTable | None = None
-    relevelling: Relevelling | None = None
+    monitoring: Monitoring | None = None
     crosswalk_is_edited: bool = False
 
 
@@ -360,6 +394,8 @@ class ExplainResult(Result):
     exact: bool
     contribution: Literal["total", "mean"]
     factors: list[Factor]
+    # The sample that the factors' `patients` are among.
+    patients: int
     subject: SubjectExplanation | None = None
 
 
@@ -369,6 +405,7 @@ class ExplainRequest(Request[ExplainResult]):
     result_type = ExplainResult
 
     cohort: CohortTables
+    subjects: int
     model: str
     model_edits: str | None
     # A code's total contribution to a patient, or its mean over the visits that have it.

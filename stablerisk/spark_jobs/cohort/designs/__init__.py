@@ -8,7 +8,7 @@ from stablerisk.spark_jobs.cohort.designs.base import Design
 
 DESIGNS: dict[str, Callable[[CohortRequest], Design]] = {
     "landmark": landmark.for_purpose,
-    "case_control": case_control.CaseControlDesign,
+    "case_control": case_control.for_purpose,
     "horizon": horizon.HorizonDesign,
     "table": table.TableDesign,
 }

@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 
-from stablerisk.shared.stages.cohort import Balance
+from stablerisk.shared.stages.cohort import Balance, CohortRequest
 from stablerisk.shared.study.cohort import CaseControl
 from stablerisk.shared.study.model import FITTING_BELOW
 from stablerisk.spark_jobs.cohort import eligibility, splits
 from stablerisk.spark_jobs.cohort.designs.base import Design
+from stablerisk.spark_jobs.cohort.designs.population import PopulationDesign
 from stablerisk.spark_jobs.cohort.eligibility import Funnel
 from stablerisk.spark_jobs.cohort.matching import match_exactly
 from stablerisk.spark_jobs.cohort.rules import NEVER, first_firing
@@ -71,3 +72,7 @@ class CaseControlDesign(Design):
         later = pl.when(adapts).then(pl.lit("adapt")).otherwise(pl.lit("test_post"))
         rows = rows.with_columns(split=pl.when(period == 0).then(splits.BY_HASH).otherwise(later))
         return rows.with_columns(held_out=splits.held_out(FITTING_BELOW if at_random else 1.0))
+
+
+def for_purpose(request: CohortRequest) -> Design:
+    return PopulationDesign(request) if request.purpose == "population" else CaseControlDesign(request)
