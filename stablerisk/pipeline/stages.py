@@ -191,7 +191,8 @@ class Pipeline:
 
     @cached_property
     def _rule_notes(self) -> list[str]:
-        folder, quality = self.ingest.folder, self.ingest.result
+        folder = self.ingest.folder
+        quality = self.ingest.result
         codes = pl.DataFrame(tables.read_arrow(folder / "codes")).filter(pl.col("events") > 0)
         lab_units = pl.DataFrame(tables.read_arrow(folder / "lab_units"))
         return check_rules(self.study.cohort, codes, quality, lab_units, quality.has_positions)

@@ -1,7 +1,7 @@
 """A cohort in one process's memory, as the learners see it, for a notebook."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.learners.tabular import column_names, design_matrix
 from stablerisk.ray_training.fitting.task import fitting_rows, known_labels
 from stablerisk.ray_training.fitting.vocabulary_learning import learn_vocabulary
+from stablerisk.shared.days import date_of
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.training import Fit
 
@@ -39,7 +40,7 @@ class Sequences:
         offsets = self.visits.indptr
         return [
             (
-                date(1970, 1, 1) + timedelta(int(self.days[visit])),
+                date_of(self.days[visit]),
                 sorted(self.tokens[token] for token in self.visits.indices[offsets[visit] : offsets[visit + 1]]),
             )
             for visit in range(self.start[row], self.end[row])

@@ -11,6 +11,14 @@ def day_number(day: date) -> int:
     return (day - date(1970, 1, 1)).days
 
 
+def date_of(number: float) -> date:
+    """
+    >>> date_of(day_number(date(2015, 10, 1)))
+    datetime.date(2015, 10, 1)
+    """
+    return date(1970, 1, 1) + timedelta(days=int(number))
+
+
 def month_number(day: date) -> int:
     return 12 * (day.year - 1970) + day.month - 1
 

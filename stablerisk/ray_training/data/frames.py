@@ -19,12 +19,13 @@ from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.shared.ages import age_on
 from stablerisk.shared.codes.number_names import CARE, origin, subject_of
 from stablerisk.shared.codes.source_codes import LOCAL, STANDARD_SYSTEMS, SourceCode, bare
-from stablerisk.shared.days import day_number
+from stablerisk.shared.days import FIRST_YEAR, LAST_YEAR, day_number
 from stablerisk.shared.errors import InputError, suggestion
 from stablerisk.shared.ragged import day_keys
-from stablerisk.shared.sources.cells import FIRST_YEAR, LAST_YEAR, Cells, Conventions
+from stablerisk.shared.sources.cells import Cells, Conventions
 from stablerisk.shared.sources.code_cells import CodeReader, Result, read_result, with_levels
 from stablerisk.shared.sources.distinct import Distinct
+from stablerisk.shared.sources.own_files import require_all_read
 from stablerisk.shared.sources.own_numbers import read_numbers
 from stablerisk.shared.sources.records import COMPARATOR
 from stablerisk.shared.sources.spellings import read_day
@@ -63,15 +64,6 @@ def _cells(frame: pd.DataFrame, name: str, needed: list[str], optional: list[str
     return cells
 
 
-def _refuse_what_is_unread(cells: Cells) -> None:
-    for failed, reason in cells.rejections:
-        raise InputError(f"{cells.name} has {failed.sum():,} rows that cannot be read: {reason}.")
-    if cells.date_orders["either"] and not cells.date_orders["month_first"]:
-        raise InputError(
-            f"{cells.name} has dates that could have the month or the day first. Write them as 2015-10-01."
-        )
-
-
 def _people(subjects: pd.DataFrame, day: date, features: Features) -> pl.DataFrame:
     categories = [name for name in ("race", "marital_status") if name in features.demographics]
     dates = [f"{name}_known_on" for name in categories]
@@ -85,7 +77,7 @@ def _people(subjects: pd.DataFrame, day: date, features: Features) -> pl.DataFra
     for name in categories:
         is_later = (cells.date(f"{name}_known_on") > day).fill_null(False)
         people = people.with_columns(pl.when(~is_later).then(cells.lower(name).series(pl.String)).alias(name))
-    _refuse_what_is_unread(cells)
+    require_all_read(cells)
     return people.with_columns(age=age_on(pl.col("born"), pl.lit(day))).drop("born")
 
 
@@ -181,7 +173,7 @@ def _read_events(
     is_known = ((day <= as_of) & (cells.date("known_on") <= as_of).fill_null(True)).fill_null(False).to_numpy()
     columns = _codes(cells, day, vocabulary.features)
     care = frame_numbers.care_columns(cells)
-    _refuse_what_is_unread(cells)
+    require_all_read(cells)
     subjects = np.where(is_known, _subject_numbers(cells.subject, ids, "events"), -1)
     days = day.to_physical().fill_null(0).to_numpy()
     dated = care.with_columns(subject=subjects, day=days, known=days)
@@ -202,7 +194,7 @@ def _read_tables(tables: Sequence[pd.DataFrame], ids: pl.Series, askers: Askers,
         if held := [name for name in values if name in frame]:
             cells = _cells(frame, "tables", ["subject_id", "date", *held], ["known_on"])
             lines = read_numbers(cells, "date", "known_on", held)
-            _refuse_what_is_unread(cells)
+            require_all_read(cells)
             _subject_numbers(cells.subject, ids, "tables")
             yield from own_series_numbers(lines, ids, askers)
 

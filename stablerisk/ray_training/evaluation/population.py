@@ -1,7 +1,7 @@
 """A population in aggregate, as a model's folder keeps it, and how two populations differ."""
 
 import math
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,16 @@ from upath import UPath
 
 from stablerisk.ray_training.data.histories import Rows, sum_visits
 from stablerisk.ray_training.evaluation import people_sketch
-from stablerisk.ray_training.evaluation.subgroups import group_name
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.task import attribute
 from stablerisk.ray_training.model import Model
 from stablerisk.shared.codes.features import describe_feature, feature_matrix
+from stablerisk.shared.days import date_of
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.validation import UNKNOWN_CODES, Difference, Differences, Population, Spread
 from stablerisk.shared.storage import model_files
 from stablerisk.shared.storage.files import read_bytes, write_json
+from stablerisk.shared.wording import group_name
 
 _YEAR = 365
 _CODE_LENGTH = 3
@@ -38,7 +39,7 @@ def _people(rows: Rows, keep: np.ndarray, group: Group) -> float:
 def _end_date(rows: Rows, place: int, day_if_rare: int, group: Group) -> date:
     day = int(group.distinct(rows["day"])[place])
     is_rare = is_small(_people(rows, rows["day"] == day, group))
-    return date(1970, 1, 1) + timedelta(day) + relativedelta(day=day_if_rare if is_rare else None)
+    return date_of(day) + relativedelta(day=day_if_rare if is_rare else None)
 
 
 def _numbers(rows: Rows, group: Group) -> dict[str, Spread]:

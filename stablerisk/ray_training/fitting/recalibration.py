@@ -1,7 +1,6 @@
 """Recalibrating a model. Its level comes from whole years of prediction dates, since a season is no drift."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.evaluation.metrics import calibration_line
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.model import Model
+from stablerisk.shared.days import date_of
 from stablerisk.shared.stages.training import Recalibration
 
 YEAR = 365
@@ -116,6 +116,6 @@ def recalibrate(model: Model, rows: Rows, group: Group, unseen: Rows | None = No
     else:
         used = _latest_years(used if used.events else scored)
         intercept = used.offset
-    first, last = (date(1970, 1, 1) + timedelta(int(day)) for day in group.distinct(used.day)[[0, -1]])
+    first, last = map(date_of, group.distinct(used.day)[[0, -1]])
     how = Recalibration(first_date=first, last_date=last, slope=unseen is not None and slope > 0)
     return model.recalibrated(intercept, 1.0), how

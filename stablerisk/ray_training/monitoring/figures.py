@@ -1,23 +1,17 @@
 """Scores and accuracy by prediction date, and each group's figures, from a tally."""
 
-from datetime import date, timedelta
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from stablerisk.ray_training.monitoring.outcomes import around, ratio_of
 from stablerisk.ray_training.monitoring.tally import BIN_WIDTH, Tally
-from stablerisk.shared.days import first_of_month
+from stablerisk.shared.days import date_of, first_of_month
 from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.stages.evaluation import Estimate
 from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, Scores
 
 _CHANGE_MONTHS = 6
-
-
-def _date(day: int) -> date:
-    return date(1970, 1, 1) + timedelta(int(day))
 
 
 def _quantile_bins(rows: pd.Series, shares: np.ndarray) -> np.ndarray:
@@ -38,7 +32,7 @@ def scores_on(tally: Tally, day: int) -> Scores | None:
     rows = tally.by_bin.rows[day]
     earlier = min(tally.by_date.index, key=lambda other: abs(day - 365 - other))
     return Scores(
-        date=_date(day),
+        date=date_of(day),
         people=sums.people,
         mean=sums.risk / sums.rows,
         percentiles=expit(BIN_WIDTH * _quantile_bins(rows, np.array([0.1, 0.5, 0.9]))).tolist(),
@@ -72,7 +66,7 @@ def accuracy_on(tally: Tally, day: int) -> Accuracy | None:
     tested = (people.tested_cases, people.tested_others)
     by_class = (bins.tested_cases.to_numpy(), bins.tested_others.to_numpy())
     return Accuracy(
-        date=_date(day),
+        date=date_of(day),
         cases=people.cases,
         others=people.others,
         observed=bins.cases.sum() / weights.sum(),

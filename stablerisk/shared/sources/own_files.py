@@ -49,6 +49,8 @@ def require_all_read(cells: Cells) -> None:
     if faults := +Counter({reason: int(failed.sum()) for failed, reason in cells.rejections}):
         reasons = "; ".join(f"{reason} ({count:,})" for reason, count in faults.most_common(3))
         hint = " Write dates as 2015-10-01." if "date" in reasons else ""
-        raise InputError(f"Some rows of {cells.name} cannot be read: {reasons}.{hint}")
+        raise InputError(f"{cells.name} has rows that cannot be read: {reasons}.{hint}")
     if cells.date_orders["either"] and not cells.date_orders["month_first"]:
-        raise InputError(f"The dates in {cells.name} could have the month or the day first. Write them as 2015-10-01.")
+        raise InputError(
+            f"{cells.name} has dates that could have the month or the day first. Write them as 2015-10-01."
+        )

@@ -73,7 +73,8 @@ class Scan:
     """
 
     def __init__(self, monthly: pd.DataFrame) -> None:
-        self.monthly, counts = monthly, monthly.to_numpy(float)
+        self.monthly = monthly
+        counts = monthly.to_numpy(float)
         z = pd.DataFrame([share_z(*_windows(counts, month)) for month in range(1, len(counts))], monthly.index[1:])
         self.z = _by_usual_step(z)
         self.unseasonal = _by_usual_step(less_season(z))

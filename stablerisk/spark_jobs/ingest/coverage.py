@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from dateutil.relativedelta import relativedelta
 
-from stablerisk.shared.days import day_number
+from stablerisk.shared.days import date_of, day_number
 
 # A table with this many rows in its usual month shows where its volume ends.
 BUSY_MONTH = 50
@@ -88,7 +88,7 @@ def volume_end(days: pl.DataFrame) -> date:
     is_normal = numbers <= near_end
     week, weeks = (_rows_between(days, numbers - length, numbers) for length in (7, _WINDOW_DAYS))
     is_normal |= (week > _TRICKLE * 7 * usual_day) & (weeks > max(_TRICKLE * _WINDOW_DAYS * usual_day, 2))
-    return date(1970, 1, 1) + timedelta(days=int(numbers[is_normal].max()))
+    return date_of(numbers[is_normal].max())
 
 
 def days_of_falling_volume(days: pl.DataFrame, end: date, enrolment_changes: pl.DataFrame) -> int:
@@ -124,7 +124,7 @@ def _paid_lag(days: pl.DataFrame, delays: pl.DataFrame, end: date) -> tuple[int,
     lag = _quantile(pl.concat([late, pl.DataFrame([(0, at_once)], late.schema, orient="row")]), "days", _COMPLETE)
     # Counted from the first of the month of care, so that this is never later than the truth.
     paid = delays.select("count", day=pl.col("month").to_physical() + pl.col("days"))
-    return lag, max(end, date(1970, 1, 1) + timedelta(days=_quantile(paid, "day", 0.9999)))
+    return lag, max(end, date_of(_quantile(paid, "day", 0.9999)))
 
 
 def coverage(days: pl.DataFrame, delays: pl.DataFrame, enrolment_changes: pl.DataFrame) -> Coverage:
@@ -137,7 +137,7 @@ def coverage(days: pl.DataFrame, delays: pl.DataFrame, enrolment_changes: pl.Dat
         end = min(end, max(ends.values()))
     if len(enrolment_changes):
         last_enrolled = min(enrolment_changes.select(pl.max("day")).item() - 1, day_number(end))
-        end = date(1970, 1, 1) + timedelta(days=last_enrolled)
+        end = date_of(last_enrolled)
 
     # For each sign of a lag: the last complete day, the lag, and the sign.
     signs: list[tuple[date, int, Literal["paid dates", "falling volume"] | None]] = [(end, 0, None)]

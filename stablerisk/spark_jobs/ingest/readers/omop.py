@@ -123,13 +123,16 @@ def _source_code(
 ) -> SourceCode | None:
     """The source concept's code; else the source value, if its system is known; else the standard concept's."""
     if source and source.vocabulary and source.code:
-        system, text = system_of(source.vocabulary), source.code
+        system = system_of(source.vocabulary)
+        text = source.code
     elif text and (shown := declared or _system_shown_by(text, kind, standard)):
         system = system_of(shown)
     elif standard and standard.vocabulary and standard.code:
-        system, text = system_of(standard.vocabulary), standard.code
+        system = system_of(standard.vocabulary)
+        text = standard.code
     elif standard:
-        system, text = "omop", standard.id
+        system = "omop"
+        text = standard.id
     else:
         system = LOCAL
     # An ETL files some ICD diagnoses, such as histories and screenings, under other domains.
