@@ -10,13 +10,13 @@ from upath import UPath
 
 from stablerisk.ray_training.data.histories import sum_visits
 from stablerisk.ray_training.evaluation.description import code_shift
-from stablerisk.ray_training.fitting import loop, losses
+from stablerisk.ray_training.fitting import descent, loop, losses
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.shift import distribution
 from stablerisk.ray_training.fitting.store import Cache
 from stablerisk.ray_training.fitting.task import Pretraining, for_fitting
-from stablerisk.ray_training.methods import METHODS, auto, autoencoder, balance, descent, reweight, target
+from stablerisk.ray_training.methods import METHODS, auto, autoencoder, balance, reweight, target
 from stablerisk.ray_training.model_folder import load_model, save_model
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.errors import InputError

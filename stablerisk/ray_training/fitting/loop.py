@@ -1,29 +1,30 @@
 """The one training loop, for one worker or many, on CPU or GPU, with early stopping and checkpoints."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
-from stablerisk.ray_training.data.batches import Batch, training_plan
+from stablerisk.ray_training.data.batches import Batch, Passes, training_plan
 from stablerisk.ray_training.data.examples import Examples
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.objective import Objective
 from stablerisk.ray_training.fitting.schedule import FEWEST_STEPS, Schedule, histories_a_worker, schedule_for
-from stablerisk.ray_training.fitting.scoring import ScoringBatches, batcher_for
+from stablerisk.ray_training.fitting.scoring import ScoringBatches, batcher_for, rows_a_pass
 from stablerisk.ray_training.fitting.sparsity import shrink_codes
+from stablerisk.ray_training.fitting.tensor_files import Parts, from_bytes, to_bytes
 from stablerisk.ray_training.models.backbones.layers import CodeEmbedding
 from stablerisk.ray_training.models.network import Network
-from stablerisk.ray_training.models.precision import fast_products
+from stablerisk.ray_training.models.precision import gains_from_bfloat16, in_bfloat16
 from stablerisk.shared.study.settings import Train
 
-_MOST_VALID_ROWS = 100_000
+_MOST_VALID_HISTORIES = 100_000
 
 
 class Checkpoint:
@@ -94,6 +95,7 @@ class Trainer:
         domains = max(group.gather(int(train.domain.max(initial=0)))) + 1
         domain_counts = group.sum(np.bincount(train.domain, minlength=domains))
         self.objective = Objective(network, settings, domain_counts, context.deep_adversary).to(context.device)
+        self.objective.bfloat16 = gains_from_bfloat16(context.device, settings.hidden)
         self.parameters = list(self.objective.parameters())
         # The running average of the parameters is what is validated and kept: it is steadier than the last step.
         self.average = copy.deepcopy(network).to(context.device).eval()
@@ -141,19 +143,19 @@ class Trainer:
     def loss_on(self, valid: ScoringBatches) -> float:
         totals = torch.zeros(2, dtype=torch.float64, device=self.context.device)
         for batch in valid:
-            with fast_products(self.context.device, self.settings.hidden):
+            with in_bfloat16(batch.mask, self.objective.bfloat16):
                 patients = self.average.represent(batch)
             losses = self.objective.likelihood_loss(self.average.head(patients.float()), batch)
             totals += torch.stack([losses @ batch.row["weight"], batch.row["weight"].sum()])
         loss, weight = self.context.group.sum(totals.cpu().numpy())
         return float(loss / weight)
 
-    def state(self) -> dict[str, dict[str, Tensor]]:
+    def state(self) -> Parts:
         moments = self.optimiser.state_dict()["state"]
         flat = {f"{place}.{name}": value for place, named in moments.items() for name, value in named.items()}
         return {"objective": self.objective.state_dict(), "average": self.average.state_dict(), "optimiser": flat}
 
-    def restore(self, state: dict[str, dict[str, Tensor]]) -> None:
+    def restore(self, state: Parts) -> None:
         self.objective.load_state_dict(state["objective"])
         self.average.load_state_dict(state["average"])
         moments: dict[int, dict[str, Tensor]] = {}
@@ -162,17 +164,11 @@ class Trainer:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
 
 
-def to_bytes(parts: dict[str, dict[str, Tensor]]) -> bytes:
-    return safetensors.torch.save(
-        {f"{part}/{name}": value.cpu().clone() for part, named in parts.items() for name, value in named.items()}
-    )
-
-
-def from_bytes(content: bytes) -> dict[str, dict[str, Tensor]]:
-    parts: dict[str, dict[str, Tensor]] = {}
-    for key, value in safetensors.torch.load(content).items():
-        parts.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = value
-    return parts
+def _validation_batches(network: Network, valid: Examples, context: Context) -> ScoringBatches:
+    """Of a sample of the people if they are many, with all their rows, which one pass may serve."""
+    histories = context.group.sum(len(Passes.of(valid, rows_a_pass(network.encoder))))
+    one_in = math.ceil(histories / _MOST_VALID_HISTORIES)
+    return ScoringBatches(network.encoder, valid.take(valid.person % one_in == 0), context.device)
 
 
 def fit_network(network: Network, train: Examples, valid: Examples, settings: Train, context: Context) -> list[float]:
@@ -181,8 +177,7 @@ def fit_network(network: Network, train: Examples, valid: Examples, settings: Tr
     Returns that loss before training and after each epoch. The start counts, so fine-tuning can change nothing.
     """
     trainer = Trainer(network, train, settings, context)
-    valid = valid.take(slice(None, None, -(-int(context.group.sum(len(valid))) // _MOST_VALID_ROWS)))
-    validation = ScoringBatches(network.encoder, valid, context.device)
+    validation = _validation_batches(network, valid, context)
     if saved := context.checkpoint.load():
         state = from_bytes(saved)
         trainer.restore(state)

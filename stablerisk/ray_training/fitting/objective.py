@@ -7,12 +7,14 @@ from torch import Tensor, nn
 from stablerisk.ray_training.data.batches import Batch
 from stablerisk.ray_training.fitting import losses
 from stablerisk.ray_training.models.network import Network
-from stablerisk.ray_training.models.precision import fast_products
+from stablerisk.ray_training.models.precision import in_bfloat16
 from stablerisk.shared.study.settings import Train
 
 
 class Objective(nn.Module):
     domain_weights: Tensor
+    # Whether the encoder's products run in bfloat16.
+    bfloat16 = False
 
     def __init__(
         self, network: Network, settings: Train, domain_counts: np.ndarray, deep_adversary: bool = False
@@ -39,7 +41,7 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """Summed over the batch, so that the workers' gradients add up to those of one large batch."""
         row = batch.row
-        with fast_products(batch.mask.device, self.settings.hidden):
+        with in_bfloat16(batch.mask, self.bfloat16):
             patients = self.network.represent(batch)
         patients = patients.float()
         logits = self.network.head(patients)

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 
 from stablerisk.ray_training.data.histories import Rows
+from stablerisk.ray_training.fitting.descent import Descent, Distributions, Sample, losses, mean_one
 from stablerisk.ray_training.fitting.shift import normalised
 from stablerisk.ray_training.fitting.store import Arrays
 from stablerisk.ray_training.fitting.task import Fitted, Task
 from stablerisk.ray_training.methods import target as targets
-from stablerisk.ray_training.methods.autoencoder import PLACES, fit_autoencoder, latent_profiles
-from stablerisk.ray_training.methods.descent import Descent, Distributions, Sample, losses, mean_one
+from stablerisk.ray_training.methods.autoencoder import fit_autoencoder, latent_profiles
+from stablerisk.ray_training.models.autoencoder import PLACES
 from stablerisk.shared.stages.training import Weighting
 
 # The host looks at the losses once in so many steps.

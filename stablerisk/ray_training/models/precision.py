@@ -1,7 +1,5 @@
 """Where matrix products may run in bfloat16. Parameters, states, losses and served risks are always in float32."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
@@ -9,18 +7,15 @@ from torch import Tensor
 _NARROWEST_ON_CPU = 64
 
 
-@cache
-def _has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
+def gains_from_bfloat16(device: torch.device, hidden: int) -> bool:
+    """Only where the hardware has it. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return hidden >= _NARROWEST_ON_CPU and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def fast_products(device: torch.device, hidden: int) -> torch.autocast:
-    is_worthwhile = device.type != "cpu" or hidden >= _NARROWEST_ON_CPU
-    enabled = is_worthwhile and _has_bfloat16(device)
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+def in_bfloat16(like: Tensor, enabled: bool) -> torch.autocast:
+    return torch.autocast(like.device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
 
 def full_precision(like: Tensor) -> torch.autocast:
@@ -34,6 +29,4 @@ def product_type(like: Tensor) -> torch.dtype:
 
 def attention_precision(like: Tensor) -> torch.autocast:
     """On a CPU, the gradient of PyTorch's attention takes several times as long in bfloat16."""
-    device = like.device.type
-    enabled = device != "cpu" and torch.is_autocast_enabled(device)
-    return torch.autocast(device, torch.bfloat16, enabled=enabled, cache_enabled=False)
+    return in_bfloat16(like, like.device.type != "cpu" and torch.is_autocast_enabled(like.device.type))

@@ -10,7 +10,8 @@ from stablerisk.ray_training.data.batches import Passes
 from stablerisk.ray_training.data.examples import CENSORED, DEATH, Examples, Shape
 from stablerisk.ray_training.fitting import loop, losses
 from stablerisk.ray_training.fitting.learners.base import Learner
-from stablerisk.ray_training.fitting.scoring import MOST_ROWS_A_PASS, ScoringBatches
+from stablerisk.ray_training.fitting.scoring import MOST_ROWS_A_PASS, outputs
+from stablerisk.ray_training.fitting.tensor_files import from_bytes, to_bytes
 from stablerisk.ray_training.models.network import Network
 from stablerisk.shared.study.settings import Train
 
@@ -56,14 +57,9 @@ class Neural(Learner):
             settings = replace(settings, learning_rate=settings.learning_rate * _FINETUNING_RATE, sparsity=0)
         loop.fit_network(self.network.to(self.device), train, valid, settings, context)
 
-    @torch.no_grad()
     def _outputs(self, examples: Examples, finish: Callable[[torch.Tensor], torch.Tensor], width: int) -> np.ndarray:
         assert self.network is not None
-        batches = ScoringBatches(self.network.eval().encoder, examples, self.device)
-        parts = [finish(self.network(batch)) for batch in batches]
-        outputs = np.empty((len(examples), width))
-        outputs[batches.order] = torch.cat(parts).cpu().numpy() if parts else 0
-        return outputs
+        return outputs(self.network, examples, self.device, finish, width)
 
     def logits(self, examples: Examples) -> np.ndarray:
         def odds_by_horizon(logits: torch.Tensor) -> torch.Tensor:
@@ -81,10 +77,10 @@ class Neural(Learner):
 
     def to_bytes(self) -> bytes:
         assert self.network is not None
-        return loop.to_bytes({"network": self.network.state_dict(), "form": {"one_pass": torch.tensor(self.one_pass)}})
+        return to_bytes({"network": self.network.state_dict(), "form": {"one_pass": torch.tensor(self.one_pass)}})
 
     def load(self, content: bytes) -> None:
-        stored = loop.from_bytes(content)
+        stored = from_bytes(content)
         # A model of 0.2.0 states no form.
         self.one_pass = "form" in stored and bool(stored["form"]["one_pass"])
         self.network = self._new_network()

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 
 from stablerisk.ray_training.fitting.group import Group
-from stablerisk.ray_training.methods.autoencoder import PLACES
+from stablerisk.ray_training.models.autoencoder import PLACES
 
 _TINY = 1e-30
 # Past this a weight's square would overflow.
