@@ -74,7 +74,30 @@ class Comparison(TypedDict):
     lead: NotRequired[FlatMetrics]
 
 
+class Finding(TypedDict):
+    topic: str
+    text: str
+
+
+class Worry(TypedDict):
+    kind: str
+    text: str
+
+
+class PlainVerdict(TypedDict):
+    """The sentences that the report opens with."""
+
+    headline: str
+    findings: list[Finding]
+    worries: list[Worry]
+    # The split that they rest on, or None if none has enough cases.
+    split: str | None
+
+
 class Trained(Cohorted):
+    verdict: PlainVerdict
+    # From `run`. Each has `name`, `odds_ratio`, `held_by` and `is_use_of_care`.
+    risk_factors: NotRequired[list[Record]]
     model: str
     predictions: str
     report: str
@@ -99,6 +122,7 @@ class Trained(Cohorted):
 class Validated(Cohorted):
     """All figures but `recalibration` are of the model as it came, on every labelled row that it never saw."""
 
+    verdict: PlainVerdict
     # With `recalibrate`, the new folder.
     model: str
     predictions: str
@@ -135,6 +159,8 @@ class Drifted(Ingested):
     changes: list[Record]
     monthly: str
     outcome_rate: Record | None
+    # The model whose scores each change's `effect` is about.
+    model: NotRequired[str | None]
     report: str
 
 
@@ -168,7 +194,7 @@ class Figures(TypedDict):
 
 
 class Health(TypedDict):
-    # Each has `kind`, `since`, `what` and `action`.
+    # Each has `kind`, `since`, `what`, `action`, `sizes`, and `acknowledged`, which is a date or None.
     alerts: list[Record]
     report: str
     model_version: str
@@ -219,7 +245,12 @@ class Scored(Ingested):
     retraining: Verdict | None
 
 
-class History(TypedDict):
+class Acknowledged(TypedDict):
+    # Each has `time`, `as_of`, `kind`, `what` and `note`.
+    acknowledgements: list[Record]
+
+
+class History(Acknowledged):
     history: list[Record]
     model: str | None
 

@@ -1,15 +1,21 @@
 """Stages' typed results, under the keys that `--json` prints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from datetime import date
+from typing import cast
 
 from stablerisk import result_types as shown
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting.claims_lag import lag_used
+from stablerisk.reporting.verdict import verdict
+from stablerisk.reporting.verdict.evidence import Evidence
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
 from stablerisk.shared.stages.evaluation import ScoreComparison, Subgroup, TestDetails
 from stablerisk.shared.stages.ingest import Quality
+from stablerisk.shared.stages.score_effects import ScoreEffect
 from stablerisk.shared.stages.scores import ScoresResult
 from stablerisk.shared.stages.training import ContestResult, ExplainResult, TrainResult
 from stablerisk.shared.study.sentences import describe
@@ -111,10 +117,15 @@ def of_groups(test: TestDetails) -> dict[str, list[shown.Record]]:
     return {by: [_of_subgroup(group) for group in groups] for by, groups in test.groups.items()}
 
 
-def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], report: str) -> shown.Trained:
+def of_verdict(evidence: Evidence) -> shown.PlainVerdict:
+    return cast(shown.PlainVerdict, asdict(verdict(evidence)))
+
+
+def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], evidence: Evidence, report: str) -> shown.Trained:
     result = trained.result
     found: shown.Trained = {
         **cohort,
+        "verdict": of_verdict(evidence),
         "model": str(trained.folder / "model"),
         "predictions": str(trained.folder / "predictions"),
         "report": report,
@@ -144,7 +155,9 @@ def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], report: st
 
 
 def of_contest(contest: ContestResult) -> shown.Record:
-    found = record(contest, "winner", "recalibrates", "level", "thresholds", "judged_on_later_dates")
+    found = record(
+        contest, "winner", "recalibrates", "level", "recent", "risk_ratio", "thresholds", "judged_on_later_dates"
+    )
     found["metrics"] = {name: metrics.as_json() for name, metrics in contest.metrics.items()}
     found["leads"] = {name: lead.as_json() for name, lead in contest.leads.items()}
     if contest.procedure and contest.procedure.selection:
@@ -161,11 +174,19 @@ def of_contest(contest: ContestResult) -> shown.Record:
 
 
 def of_drift(
-    data: shown.Ingested, drift: Output[DriftResult], rates: OutcomeRates | None, report: str
+    data: shown.Ingested,
+    drift: Output[DriftResult],
+    rates: OutcomeRates | None,
+    effects: Mapping[date, ScoreEffect],
+    report: str,
 ) -> shown.Drifted:
+    on_scores = {day: record(effect) for day, effect in effects.items()}
     return {
         **data,
-        "changes": [record(change, "date", "score", "kinds", "codes") for change in drift.result.changes],
+        "changes": [
+            record(change, "date", "score", "kinds", "codes") | {"effect": on_scores.get(change.date)}
+            for change in drift.result.changes
+        ],
         "monthly": str(drift.folder / "monthly"),
         "outcome_rate": record(rates) if rates else None,
         "report": report,

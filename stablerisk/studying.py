@@ -1,5 +1,6 @@
 """The steps of the commands that take a study through several stages. `serving` has those for a model in service."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from stablerisk import result_types as shown
@@ -7,7 +8,9 @@ from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting, scores
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting import pages
-from stablerisk.serving import model_card, tracking
+from stablerisk.reporting.risk_factors import main_risk_factors
+from stablerisk.reporting.verdict.evidence import of_training
+from stablerisk.serving import model_card, score_effects, tracking
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.stages.export import ExportRequest
@@ -61,8 +64,13 @@ def train(pipeline: Pipeline, whole_report: bool) -> shown.Trained:
     warnings = _training_warnings(tuned.study, made.result, trained.result)
     warnings += results.score_warnings(scores.of_cohort(pipeline, made), trained.result.tests.values())
     described = results.of_cohort(tuned, made, *warnings, *(comparison.warnings if comparison else ()))
-    page = pages.study_report(tuned, made, trained, drifted, comparison, described["warnings"])
-    found = results.of_training(described, trained, str(page))
+    changes = drifted.result.changes if drifted else []
+    evidence = of_training(tuned.study, tuned.ingest.result, made.result, trained.result, changes)
+    factors = main_risk_factors(fitting.explain(tuned).result) if whole_report else None
+    page = pages.study_report(tuned, evidence, trained, factors, drifted, comparison, described["warnings"])
+    found = results.of_training(described, trained, evidence, str(page))
+    if factors is not None:
+        found["risk_factors"] = [asdict(factor) for factor in factors]
     if comparison:
         found["csv"] = str(page.parent)
     return found
@@ -90,8 +98,14 @@ def drift(pipeline: Pipeline) -> shown.Drifted:
             rates = pipeline.dated().cohort().result.outcome_rates
         except InputError as error:
             notes.append(f"The outcome rate was not tested. {error}")
-    page = pages.drift_report(pipeline, drifted, rates)
-    return results.of_drift(results.of_ingest(pipeline, *notes), drifted, rates, str(page))
+    changes = drifted.result.changes
+    model = score_effects.model_of(pipeline)
+    effects = score_effects.of_changes(pipeline, changes, model) if model else {}
+    notes += [score_effects.NO_MODEL] if changes and not model else []
+    page = pages.drift_report(pipeline, drifted, rates, effects)
+    found = results.of_drift(results.of_ingest(pipeline, *notes), drifted, rates, effects, str(page))
+    found["model"] = str(model) if model else None
+    return found
 
 
 def export(pipeline: Pipeline, out: str | Path) -> shown.Exported:

@@ -13,6 +13,7 @@ from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting, model_question, scores
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting import pages
+from stablerisk.reporting.verdict.evidence import Evidence, of_validation
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.evaluation import Metrics
 from stablerisk.shared.stages.validation import (
@@ -156,10 +157,13 @@ def _figures(metrics: Metrics) -> shown.FlatMetrics:
     return {name: value for name, value in metrics.as_json().items() if not name.startswith(_AT_A_THRESHOLD)}
 
 
-def _result(data: shown.Cohorted, validated: Output[ValidateResult], folder: _Folder, page: UPath) -> shown.Validated:
+def _result(
+    data: shown.Cohorted, validated: Output[ValidateResult], evidence: Evidence, folder: _Folder, page: UPath
+) -> shown.Validated:
     result = validated.result
     found: shown.Validated = {
         **data,
+        "verdict": results.of_verdict(evidence),
         "model": str(folder.path),
         "predictions": str(validated.folder / "predictions"),
         "report": str(page),
@@ -213,9 +217,10 @@ def validate(asked: Pipeline, model: str | Path, recalibrate: bool) -> shown.Val
         warnings += [_NO_POPULATION, _MAY_OVERLAP] if request.same_place else [_NO_POPULATION]
     data = results.of_cohort(pipeline, cohort, *warnings)
     version = str(folder.description.about.get("version", ""))
+    evidence = of_validation(study, pipeline.ingest.result, cohort.result, validated.result)
     page = pages.validation_report(
-        pipeline, cohort, validated, version, describe(theirs) if theirs else [], data["warnings"]
+        pipeline, evidence, validated, version, describe(theirs) if theirs else [], data["warnings"]
     )
     if recalibrate:
         _document(pipeline, folder, validated, page)
-    return _result(data, validated, folder, page)
+    return _result(data, validated, evidence, folder, page)

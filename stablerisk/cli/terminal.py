@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from stablerisk import result_types as shown
 from stablerisk.cli import evidence
 from stablerisk.cli.layout import sparkline, table
+from stablerisk.reporting.model_words import kinds_in_words
 from stablerisk.shared.stages.ingest import Quality
 
 _PATHS = ("path", "study", "events", "rejects", "cohort", "predictions", "work_list", "meds", "csv", "model", "report")
@@ -51,9 +53,11 @@ def _ingest(result: shown.Ingested) -> Iterator[str]:
         f"Unmapped ICD-9 diagnoses: {quality.unmapped_share:.2%}. Events before birth: "
         f"{quality.events_before_birth:,}; after death: {quality.events_after_death:,}."
     )
+    titles = quality.table_titles
+    widest = max(map(len, titles.values()))
     for name, months in quality.rows_by_month.items():
         if months:
-            yield f"  {name:<12} {min(months)} {sparkline(months)} {max(months)}"
+            yield f"  {titles[name]:<{widest}} {min(months)} {sparkline(months)} {max(months)}"
     for name, why in quality.files_not_read.items():
         yield f"Not read: {name} ({why})."
 
@@ -69,21 +73,7 @@ def _cohort(result: shown.Cohorted) -> Iterator[str]:
 
 def _train(result: shown.Trained) -> Iterator[str]:
     yield from _cohort(result)
-    if "backbone" in result:
-        kept = [f"{each['name']} {each['share']:.0%}" for each in result["backbone"]["candidates"] if each["share"]]
-        yield f"The model is {' + '.join(kept)}."
-    if "auto" in result:
-        yield f"auto chose {result['auto']['chosen']} ({result['auto']['why']})."
-    rows = [
-        {"split": split, "model": name, "AUROC": metrics["auroc"], "AUPRC": metrics["auprc"]}
-        for split in ("test_pre", "test_post")
-        if split in result["metrics"]
-        for name, metrics in {"this study": result["metrics"][split], **result["baselines"].get(split, {})}.items()
-    ]
-    yield table(rows) if rows else "No test split has metrics."
-    if split := max(result["capacity"], key=["test_pre", "test_post"].index, default=None):
-        yield f"On {split}:"
-        yield from evidence.lines(result["capacity"][split], result["comparisons"][split], result["groups"][split])
+    yield from evidence.of_training(result)
 
 
 def _validate(result: shown.Validated) -> Iterator[str]:
@@ -94,7 +84,9 @@ def _validate(result: shown.Validated) -> Iterator[str]:
 
 def _changes(changes: Sequence[shown.Record]) -> Iterator[str]:
     for change in changes:
-        yield f"The data changed in {change['date'][:7]}: {' and '.join(change['kinds']) or 'of no clear kind'}."
+        yield f"In {date.fromisoformat(change['date']):%B %Y} {kinds_in_words(change['kinds'])}."
+        if change.get("effect"):
+            yield f"  {change['effect']['in_words']}"
     if not changes:
         yield "No change was found in the monthly code distributions."
 
@@ -117,16 +109,21 @@ def _compare(result: shown.Compared) -> Iterator[str]:
 
 
 def _explain(result: shown.Explained) -> Iterator[str]:
+    from stablerisk.shared.codes.features import feature_in_words
+
     yield from _data(result)
     overall = [factor for factor in result["factors"] if factor["group"] == "all"]
     for factor in overall[:10]:
-        yield f"{factor['importance']:+.3f}  {factor['feature']}  {factor['description']}"
+        yield f"{factor['importance']:+.3f}  {feature_in_words(factor['feature'])}"
 
 
 def _health(health: shown.Health) -> Iterator[str]:
     yield table([{name: value for name, value in health["figures"].items() if name != "alerts"}])
     for alert in health["alerts"]:
-        yield f"ALERT ({alert['kind']}), since {alert['since'][:7]}: {alert['what']}\n  {alert['action']}"
+        if alert["acknowledged"]:
+            yield f"Acknowledged on {alert['acknowledged']} ({alert['kind']}): {alert['what']}"
+        else:
+            yield f"ALERT ({alert['kind']}), since {alert['since'][:7]}: {alert['what']}\n  {alert['action']}"
     if not health["alerts"]:
         yield "No alert."
 
@@ -205,6 +202,7 @@ _WORDS: dict[str, Callable[[Any], Iterator[str] | list[str]]] = {
     "score": _score,
     "monitor": _monitor,
     "history": _history,
+    "acknowledge": lambda result: [f"Acknowledged: {each['what']}" for each in result["acknowledgements"]],
     "approve": lambda _: ["Promoted."],
     "rollback": lambda _: ["Rolled back."],
     "prune": lambda result: [f"Pruned {len(result['pruned'])} models."],

@@ -6,6 +6,7 @@ from typing import NoReturn
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.cohort import CohortResult
 from stablerisk.shared.study.model import Study
+from stablerisk.shared.wording import split_title
 
 
 def _refuse(cause: str, cohort: CohortResult) -> NoReturn:
@@ -20,7 +21,7 @@ def require_rows(cohort: CohortResult) -> None:
     hint = ""
     if emptied == "matched" and cohort.matching and cohort.matching.cases:
         hint = " Try `coarsen` in the design."
-    elif "days of history" in emptied:
+    elif " of history" in emptied:
         hint = " Use later dates, or a lower cohort.min_history_days."
     _refuse(f"The cohort is empty: no row is left after the rule '{emptied}'.{hint}", cohort)
 
@@ -44,7 +45,7 @@ def require_trainable(cohort: CohortResult, study: Study) -> None:
     for name in ("train", "valid"):
         _require_both_classes(name, cohort, study)
     shift = study.dated_shift
-    if shift and "adapt" not in cohort.splits and study.train.method not in ("none", "auto", "crosswalk"):
+    if shift and "adapt" not in cohort.splits and study.train.needs.adapt_rows:
         period = f"from {shift.date} to {shift.until}"
         _refuse(f"train.method {study.train.method} needs `adapt` rows; there are none {period}.", cohort)
 
@@ -53,8 +54,9 @@ def unjudged_splits(splits: Container[str], judged: Container[str], study: Study
     """Why a test split has no metrics."""
     notes = []
     for name in ("test_pre", "test_post") if study.shift or "test_post" in splits else ("test_pre",):
+        title = split_title(name, splits, study.dated_shift is not None)
         if name not in splits:
-            notes.append(f"The {name} split is empty, so it has no metrics.")
+            notes.append(f"The {title} split is empty, so it has no metrics.")
         elif name not in judged:
-            notes.append(f"The {name} split has no metrics: its matured labels are none, or all of one class.")
+            notes.append(f"The {title} split has no metrics: its matured labels are none, or all of one class.")
     return notes

@@ -1,62 +1,35 @@
-"""The pages' pictures, as SVG data addresses. Their coordinates can be read back, so none gives a small count."""
+"""The pages' pictures. Their coordinates can be read back, so none gives a small count."""
 
-import base64
-import io
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import date
-from functools import wraps
-from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.ticker import StrMethodFormatter
 
-from stablerisk.reporting.small_counts import rounded
+from stablerisk.reporting import small_counts
+from stablerisk.reporting.drawing import (
+    BLUE,
+    GREY,
+    HALF,
+    ORANGE,
+    chart,
+    date_line,
+    dated,
+    days,
+    legend_below,
+    level_line,
+    short_name,
+)
 from stablerisk.shared.privacy import is_small
-from stablerisk.shared.stages.cohort import Balance, OutcomeRate
+from stablerisk.shared.stages.cohort import Balance, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
 from stablerisk.shared.stages.evaluation import CodeShift, GroupMetrics, TestDetails
+from stablerisk.shared.stages.ingest import Quality
 from stablerisk.shared.stages.training import Contribution, Weighting
 
-BLUE = "#1f5fa8"
-ORANGE = "#d9730d"
-GREEN = "#1a8a6a"
-GREY = "#7a828c"
-_CODES_SHOWN = 40
-_STYLE: Any = {
-    "font.size": 9,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "stablerisk",
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#a23b8f", "#b3261e", GREY, "#8a6d1a"]),
-    "legend.frameon": False,
-}
-
-
-def chart(width: float = 8.6, height: float = 2.9) -> Callable[[Callable[..., None]], Callable[..., str]]:
-    """Turns a function that draws on a figure into one that returns the picture."""
-
-    def decorate(draw: Callable[..., None]) -> Callable[..., str]:
-        @wraps(draw)
-        def picture(*args: Any) -> str:
-            with matplotlib.rc_context(_STYLE):
-                figure = Figure((width, height), layout="constrained")
-                svg = io.BytesIO()
-                draw(figure, *args)
-                figure.savefig(svg, format="svg", metadata={"Date": None})
-            return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-        return picture
-
-    return decorate
-
-
-def _months(labels: Iterable[str]) -> np.ndarray:
-    return np.array(list(labels), dtype="datetime64[M]")
+_CODES_SHOWN = 20
 
 
 def _hidden(counts: Iterable[float]) -> np.ndarray:
@@ -64,65 +37,78 @@ def _hidden(counts: Iterable[float]) -> np.ndarray:
 
 
 @chart(height=2.4)
-def outcome_rates(figure: Figure, rates: list[OutcomeRate]) -> None:
-    shown = [each for each in rates if each.rate and not is_small(each.events, each.events / each.rate - each.events)]
+def outcome_rates(figure: Figure, rates: OutcomeRates) -> None:
+    shown = small_counts.outcome_rates(rates)
     axes = figure.subplots()
-    axes.plot(np.array([each.date for each in shown], "datetime64[D]"), [100 * each.rate for each in shown], "o-")
-    axes.set(ylabel="With the outcome, %", ylim=(0, 115 * max((each.rate for each in shown), default=0.01)))
+    axes.plot(days(each.date for each in shown), [100 * each.rate for each in shown], "o-")
+    if step := small_counts.rate_change(rates):
+        date_line(axes, step.date)
+    dated(axes, ylabel="With the outcome, %", ylim=(0, 115 * max((each.rate for each in shown), default=0.01)))
 
 
-@chart(height=2.6)
-def rows_by_month(figure: Figure, by_table: dict[str, dict[str, int]]) -> None:
+@chart()
+def rows_by_month(figure: Figure, data: Quality) -> None:
     axes = figure.subplots()
-    for table, months in by_table.items():
-        if months:
-            calendar = np.arange(np.datetime64(min(months)), np.datetime64(max(months)) + 1)
-            axes.plot(calendar, _hidden(months.get(str(month), 0) for month in calendar), label=table)
-    axes.set(ylabel="Rows a month", ylim=0)
-    figure.legend(loc="outside right upper")
+    calendar = np.arange(np.datetime64(data.data_start, "M"), np.datetime64(data.data_end, "M") + 1)
+    for table, months in data.rows_by_month.items():
+        rows = _hidden(months.get(str(month), 0) for month in calendar)
+        title = data.table_titles[table][-30:]
+        # A line through a yearly table would fall to 0 for eleven months, as if files were missing.
+        if np.mean(rows == 0) > 0.6:
+            axes.plot(days(calendar)[rows > 0], rows[rows > 0], "o", label=title)
+        else:
+            axes.plot(days(calendar), rows, label=title)
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    dated(axes, ylabel="Rows a month", ylim=0)
+    legend_below(figure, 3)
 
 
 @chart()
 def auroc_by_month(figure: Figure, series: dict[str, list[GroupMetrics]], shift: date | None) -> None:
     axes = figure.subplots()
     for name, groups in series.items():
-        months = _months(each.group for each in groups)
+        months = days(each.group for each in groups)
         aurocs = [each.metrics.auroc for each in groups]
         bounds = np.array([(each.low, each.high) for each in aurocs], float).reshape(-1, 2)
-        line = axes.plot(months, [each.value for each in aurocs], "o-", label=name, markersize=4, linewidth=0.8)[0]
+        line = axes.plot(months, [each.value for each in aurocs], "o-", label=name, linewidth=0.8)[0]
         axes.vlines(months, *bounds.T, color=line.get_color(), alpha=0.35)
+    level_line(axes, 0.5, "Chance")
     if shift:
-        axes.axvline(np.datetime64(shift), color=GREY, linestyle="--", label="shift")  # type: ignore[arg-type]
-    axes.set(ylabel="AUROC", xlabel="Month of the prediction date")
-    figure.legend(loc="outside right upper")
+        date_line(axes, shift, "Shift")
+    dated(axes, ylabel="AUROC", xlabel="Month of the prediction date")
+    legend_below(figure)
 
 
-@chart(height=3.3)
+@chart(HALF, 3.6)
 def calibration(figure: Figure, tests: dict[str, TestDetails]) -> None:
-    left, right = figure.subplots(1, 2)
-    top = 0.0
-    for split, test in tests.items():
-        predicted = [each.predicted for each in test.calibration]
-        line = left.plot(predicted, [each.observed for each in test.calibration], "o-", label=split, markersize=4)[0]
+    axes = figure.subplots()
+    for title, test in tests.items():
+        points = 100 * np.array([(each.predicted, each.observed) for each in test.calibration])
+        axes.plot(*points.T, "o-", label=title)
+    top = 1.08 * max(axes.dataLim.max)
+    axes.plot([0, top], [0, top], color=GREY, linestyle=":", linewidth=1, label="Perfect")
+    axes.set(xlabel="Predicted risk, %", ylabel="Observed, %", title="Calibration", xlim=(0, top), ylim=(0, top))
+    legend_below(figure, 2)
+
+
+@chart(HALF, 3.6)
+def decision_curve(figure: Figure, tests: dict[str, TestDetails]) -> None:
+    axes = figure.subplots()
+    top = 1e-4
+    for title, test in tests.items():
         curve = test.decision_curve
-        right.plot(curve.thresholds, curve.model, ".-", color=line.get_color(), label=f"{split}: model")
-        right.plot(curve.thresholds, curve.everyone, ":", color=line.get_color(), label=f"{split}: treat all")
-        top = max([top, *curve.model])
-    left.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=0.8)
-    left.set(xlabel="Predicted risk", ylabel="Observed share", title="Calibration")
-    right.axhline(0, color=GREY, linewidth=0.8)
-    right.set(
-        xlabel="Risk threshold",
-        ylabel="Net benefit",
-        title="Decision curve",
-        ylim=(-0.15 * top - 1e-6, 1.1 * top + 1e-6),
-    )
-    for axes in (left, right):
-        axes.locator_params(axis="x", nbins=5)
-        axes.legend()
+        thresholds, model, everyone = 100 * np.array([curve.thresholds, curve.model, curve.everyone])
+        line = axes.plot(thresholds, model, ".-", label=title)[0]
+        axes.plot(thresholds, everyone, "--", color=line.get_color(), linewidth=1)
+        top = max([top, *model])
+    axes.plot([], [], "--", color=GREY, linewidth=1, label="Acting on everyone")
+    level_line(axes, 0, "Acting on no one")
+    axes.set(xlabel="Risk from which a team acts, %", ylabel="Net cases found per 100 people", title="Net benefit")
+    axes.set(xlim=0, ylim=(-0.15 * top, 1.1 * top))
+    legend_below(figure, 2)
 
 
-@chart(height=3.2)
+@chart(height=4.6)
 def code_distributions(figure: Figure, shift: CodeShift, weighted: bool) -> None:
     shares = {name: 100 * np.array(curve[:_CODES_SHOWN]) for name, curve in shift.shares.items()}
     places = np.arange(len(shares["train"]))
@@ -130,57 +116,63 @@ def code_distributions(figure: Figure, shift: CodeShift, weighted: bool) -> None
     later = next((name for name in ("test_post", "held_out") if name in shares), None)
     if later:
         # A code that was common may be rare after the shift, and its exact share would give its count.
-        axes.bar(places, shares[later].round(1), color="#d5dae0", label=f"post-shift ({later})")
-    axes.plot(places, shares["train"], "o", color=BLUE, markersize=3.5, label="train")
+        axes.barh(places, shares[later].round(1), color="#d5dae0", label="After the shift")
+    axes.plot(shares["train"], places, "o", color=BLUE, label="Training rows")
     if weighted:
-        axes.plot(places, shares["weighted"], "x", color=ORANGE, markersize=5, label="train, weighted")
-    axes.set_xticks(places, [name[-16:] for name in shift.features[:_CODES_SHOWN]], rotation=90)
-    axes.set(ylabel="Share of all codes (%)")
-    axes.legend()
+        axes.plot(shares["weighted"], places, "x", color=ORANGE, markersize=5, label="Training rows, weighted")
+    axes.set_yticks(places, [short_name(name) for name in shift.features[:_CODES_SHOWN]], fontsize=9)
+    axes.set(xlabel="Share of all codes, %", xlim=0, ylim=(len(places), -1))
+    legend_below(figure)
 
 
 @chart(height=2.5)
 def weights(figure: Figure, shift: CodeShift, weighting: Weighting) -> None:
-    panels = figure.subplots(1, 2 if weighting.held_out_loss else 1, squeeze=False)[0]
-    panels[0].stairs([rounded(count) for count in shift.weight_counts], shift.weight_edges, fill=True)
+    panels = figure.subplots(1, 2 if weighting.gaps else 1, squeeze=False)[0]
+    panels[0].stairs([small_counts.rounded(count) for count in shift.weight_counts], shift.weight_edges, fill=True)
     panels[0].set(xlabel="Weight", ylabel="Training rows")
-    if weighting.held_out_loss:
-        panels[1].plot(weighting.held_out_loss)
-        panels[1].axvline(weighting.steps or 0, color=GREY, linestyle="--", label="step kept")
-        panels[1].set(xlabel="Step", ylabel="Held-out loss (1 = unweighted)")
+    if weighting.gaps:
+        panels[1].plot(weighting.gaps)
+        panels[1].axvline(weighting.steps or 0, color=GREY, linestyle="--", label="Step kept")
+        panels[1].set(xlabel="Step", ylabel="Gap in codes\n(1 is sampling noise)")
         panels[1].legend()
 
 
-@chart(width=6, height=2.0)
+@chart(height=2.3)
 def balance(figure: Figure, covariates: list[Balance]) -> None:
     axes = figure.subplots()
     table = pd.DataFrame(each.model_dump() for each in covariates)
     for name in ("before", "after"):
-        axes.plot(table[name].astype(float), table.covariate, "o", label=f"{name} matching")
+        axes.plot(table[name].astype(float), table.covariate.str.replace("_", " "), "o", label=f"{name} matching")
     axes.axvspan(-0.1, 0.1, color="#e8ebee")
     axes.set(xlabel="Standardised mean difference")
-    figure.legend(loc="outside right upper")
+    legend_below(figure)
 
 
-@chart(height=2.3)
+@chart(height=2.5)
 def drift_scores(figure: Figure, drift: DriftResult) -> None:
     axes = figure.subplots()
-    axes.plot(_months(drift.months[1:]), drift.scores)
-    axes.axhline(drift.alarm, color=ORANGE, linestyle="--", label="alarm")
-    axes.set(ylabel="Step, in robust sd")
-    axes.legend()
+    axes.plot(days(drift.months[1:]), drift.scores)
+    axes.axhline(drift.alarm, color=ORANGE, linestyle=":", label="Size that counts as a change")
+    for place, change in enumerate(drift.changes):
+        date_line(axes, change.date, None if place else "Change found")
+    dated(axes, ylabel="Step in the mix of codes")
+    legend_below(figure)
 
 
-@chart(height=2.8)
-def code_trends(figure: Figure, months: list[str], totals: list[float], counts: dict[str, list[float]]) -> None:
+@chart(height=3.4)
+def code_trends(
+    figure: Figure, months: list[str], totals: list[float], counts: dict[str, list[float]], change: date | None = None
+) -> None:
     axes = figure.subplots()
     for feature, monthly in counts.items():
-        axes.plot(_months(months), 100 * _hidden(monthly) / np.maximum(totals, 1), label=feature)
-    axes.set(ylabel="Share of the month's codes (%)", ylim=0)
-    figure.legend(loc="outside right upper")
+        axes.plot(days(months), 100 * _hidden(monthly) / np.maximum(totals, 1), label=short_name(feature, 38))
+    if change:
+        date_line(axes, change)
+    dated(axes, ylabel="Share of the month's codes, %", ylim=0)
+    legend_below(figure, 2)
 
 
-@chart(height=2.6)
+@chart()
 def grouped_bars(figure: Figure, means: pd.DataFrame, spreads: pd.DataFrame | None, label: str) -> None:
     """A group of bars for each row, and a colour for each column."""
     axes = figure.subplots()
@@ -190,21 +182,20 @@ def grouped_bars(figure: Figure, means: pd.DataFrame, spreads: pd.DataFrame | No
         axes.bar(np.arange(len(means)) + place * width, means[column], width, yerr=errors, label=str(column))
     axes.set_xticks(np.arange(len(means)) + 0.4 - width / 2, means.index.astype(str))
     axes.set(ylabel=label)
-    figure.legend(loc="outside right upper")
+    legend_below(figure)
 
 
-@chart(height=6)
+@chart(width=8.6, height=6)
 def heat_map(figure: Figure, entries: list[Contribution]) -> None:
     """The codes with the largest contributions, by visit."""
     table = pd.DataFrame(each.model_dump() for each in entries)
-    table["name"] = (table.feature + " " + table.description).str[:52]
-    grid = table.pivot_table("contribution", "name", "days_before", aggfunc="sum").iloc[:, ::-1]
+    grid = table.pivot_table("contribution", "feature", "days_before", aggfunc="sum").iloc[:, ::-1]
     grid = grid.loc[grid.abs().max(axis=1).nlargest(30).index]
     axes = figure.subplots()
     reach = float(np.nanmax(grid.abs())) or 1.0
     cells = axes.pcolormesh(grid, cmap="RdBu_r", vmin=-reach, vmax=reach)
     step = len(grid.columns) // 20 + 1
-    axes.set_yticks(np.arange(len(grid)) + 0.5, grid.index)
+    axes.set_yticks(np.arange(len(grid)) + 0.5, [short_name(name, 52) for name in grid.index], fontsize=9)
     axes.set_xticks(np.arange(0, len(grid.columns), step) + 0.5, grid.columns[::step], rotation=90)
     axes.set(xlabel="Visits, by days before the prediction date", facecolor="#eceef1", ylim=(len(grid), 0))
     figure.colorbar(cells, label="Contribution to the log odds")

@@ -14,8 +14,12 @@ from upath import UPath
 
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting.claims_lag import lag_used
+from stablerisk.reporting.risk_factors import RiskFactor
+from stablerisk.reporting.verdict import verdict
+from stablerisk.reporting.verdict.evidence import Evidence, of_training
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
+from stablerisk.shared.stages.score_effects import ScoreEffect
 from stablerisk.shared.stages.training import ContestRequest, ContestResult, ExplainResult, TrainResult
 from stablerisk.shared.stages.validation import ValidateResult
 from stablerisk.shared.storage.files import write_bytes
@@ -73,6 +77,10 @@ def card(
     fitted: Output[TrainResult] | Output[ContestResult],
     search: Tune | None,
 ) -> bytes:
+    result = fitted.result
+    evidence = None
+    if isinstance(result, TrainResult):
+        evidence = of_training(pipeline.study, pipeline.ingest.result, cohort, result)
     return _render(
         pipeline,
         "card.html",
@@ -80,7 +88,9 @@ def card(
         title=title,
         cohort=cohort,
         fitted=fitted,
-        is_contest=isinstance(fitted.result, ContestResult),
+        is_contest=isinstance(result, ContestResult),
+        evidence=evidence,
+        verdict=evidence and verdict(evidence),
         search=search,
         rule_notes=pipeline.rule_notes(),
     )
@@ -88,8 +98,9 @@ def card(
 
 def study_report(
     pipeline: Pipeline,
-    cohort: Output[CohortResult],
+    evidence: Evidence,
     trained: Output[TrainResult],
+    factors: list[RiskFactor] | None,
     drift: Output[DriftResult] | None,
     comparison: Comparison | None,
     warnings: list[str],
@@ -97,13 +108,18 @@ def study_report(
     return _publish(
         pipeline,
         "study.html",
-        (trained.key, drift and drift.key, comparison and comparison.as_json(), warnings),
+        (trained.key, repr(factors), drift and drift.key, comparison and comparison.as_json(), warnings),
         comparison.tables if comparison else {},
         title=pipeline.study.name,
-        cohort=cohort.result,
+        evidence=evidence,
+        verdict=verdict(evidence),
+        cohort=evidence.cohort,
         trained=trained.result,
+        features=pipeline.features,
+        factors=factors,
+        effects={},
         drift=drift and drift.result,
-        rates=cohort.result.outcome_rates,
+        rates=evidence.cohort.outcome_rates,
         comparison=comparison,
         warnings=warnings,
     )
@@ -111,7 +127,7 @@ def study_report(
 
 def validation_report(
     pipeline: Pipeline,
-    cohort: Output[CohortResult],
+    evidence: Evidence,
     validated: Output[ValidateResult],
     model_version: str,
     definition: list[str],
@@ -124,7 +140,9 @@ def validation_report(
         (validated.key, warnings),
         {},
         title=f"{pipeline.study.name}: validation",
-        cohort=cohort.result,
+        evidence=evidence,
+        verdict=verdict(evidence),
+        cohort=evidence.cohort,
         result=validated.result,
         model_version=model_version,
         new_version=validated.key,
@@ -144,8 +162,13 @@ def comparison_report(pipeline: Pipeline, comparison: Comparison) -> UPath:
     return _publish_section(pipeline, "comparison", comparison.as_json(), comparison.tables, comparison=comparison)
 
 
-def drift_report(pipeline: Pipeline, drift: Output[DriftResult], rates: OutcomeRates | None) -> UPath:
-    return _publish_section(pipeline, "drift", (drift.key, rates), {}, drift=drift.result, rates=rates, trained=None)
+def drift_report(
+    pipeline: Pipeline, drift: Output[DriftResult], rates: OutcomeRates | None, effects: Mapping[date, ScoreEffect]
+) -> UPath:
+    identity = (drift.key, rates, list(effects.values()))
+    return _publish_section(
+        pipeline, "drift", identity, {}, drift=drift.result, rates=rates, effects=effects, trained=None
+    )
 
 
 def monitor_report(pipeline: Pipeline, health: Health) -> UPath:
@@ -157,7 +180,7 @@ def monitor_report(pipeline: Pipeline, health: Health) -> UPath:
     page = pipeline.workspace.folder("reports", key) / "report.html"
     level = health.stage.result.level
     values = {"health": health, "charts": monitor_charts, "level_in_words": level and level_in_words(level)}
-    title = f"{pipeline.study.name}: monitoring on {as_of}"
+    title = f"{pipeline.study.name}: health of the model on {as_of}"
     write_bytes(page, _render(pipeline, "monitor.html", as_of, title=title, **values))
     return page
 

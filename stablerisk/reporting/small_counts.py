@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Self
 
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
-from stablerisk.shared.stages.cohort import CohortResult, SplitCounts
-from stablerisk.shared.stages.evaluation import Metrics
+from stablerisk.shared.stages.cohort import CohortResult, OutcomeRate, OutcomeRates, RateChange, SplitCounts
+from stablerisk.shared.stages.evaluation import Metrics, TestDetails
 from stablerisk.shared.stages.ingest import Quality
 
 ROUNDED_TO = 20
@@ -71,6 +71,26 @@ def of_quality(quality: Quality) -> Counts:
 
 def can_show(metrics: Metrics) -> bool:
     return not is_small(metrics.positives, metrics.rows - metrics.positives)
+
+
+def can_show_test(metrics: Metrics, details: TestDetails) -> bool:
+    """Metrics count rows, and a few people can have many. There is a calibration bin only if the people are enough."""
+    return can_show(metrics) and bool(details.calibration)
+
+
+def outcome_rates(rates: OutcomeRates) -> list[OutcomeRate]:
+    return [
+        each for each in rates.rates if each.rate and not is_small(each.events, each.events / each.rate - each.events)
+    ]
+
+
+def rate_change(rates: OutcomeRates | None) -> RateChange | None:
+    """The step in the outcome's rate, unless one side of it has only a few events."""
+    if rates is None or rates.change is None:
+        return None
+    before = sum(each.events for each in rates.rates if each.date < rates.change.date)
+    after = sum(each.events for each in rates.rates) - before
+    return None if is_small(before, after) else rates.change
 
 
 def can_show_at_threshold(metrics: Metrics) -> bool:

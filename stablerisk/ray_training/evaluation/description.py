@@ -1,11 +1,13 @@
 """What the report says about the cohort itself: its splits, its codes, and what the weights did to them."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from stablerisk.ray_training.data.histories import Rows
-from stablerisk.ray_training.evaluation.performance import SPLITS
+from stablerisk.ray_training.evaluation.performance import SPLITS, judgeable
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.shift import ShiftView, distribution, effective_share, gap
 from stablerisk.ray_training.model import Model
@@ -14,6 +16,11 @@ from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.evaluation import CodeShift, SplitStatistics
 
 _SHOWN_CODES = 300
+
+
+def _labelled_months(rows: Rows, group: Group) -> tuple[date, date] | None:
+    months = group.distinct(judgeable(rows.table).day.to_numpy()).astype("datetime64[D]").astype("datetime64[M]")
+    return (months[0].item(), months[-1].item()) if len(months) else None
 
 
 def _statistics(rows: Rows, model: Model, features: sparse.csr_array, group: Group) -> SplitStatistics:
@@ -32,6 +39,7 @@ def _statistics(rows: Rows, model: Model, features: sparse.csr_array, group: Gro
         mean_age=years / aged if aged else None,
         women=int(group.sum((rows["sex"] == "F").sum())),
         unseen_share=unknown / max(all_codes, 1),
+        labelled_months=_labelled_months(rows, group),
     )
 
 
@@ -63,7 +71,9 @@ def code_shift(view: ShiftView, train: Rows, rows: Rows) -> CodeShift | None:
         if group.sum(len(later)):
             later_counts = view.counts(later)
             curve = distribution(later_counts, group)
-            closed[name] = 1 - gap(curves["weighted"], curve) / max(gap(curves["train"], curve), 1e-300)
+            # The weights may have been fitted to the held-out rows.
+            if name == "test_post":
+                closed[name] = 1 - gap(curves["weighted"], curve) / max(gap(curves["train"], curve), 1e-300)
             shown[name] = curve * (group.sum(_people_with(later_counts, later)) >= FEWEST_PEOPLE)
     common = np.argsort(-curves["train"], kind="stable")[:_SHOWN_CODES]
     common = common[group.sum(_people_with(counts, train))[common] >= FEWEST_PEOPLE]

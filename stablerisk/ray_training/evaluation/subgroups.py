@@ -13,21 +13,7 @@ from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.task import attribute
 from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.stages.evaluation import Estimate, Subgroup
-
-_SEXES = {"F": "Women", "M": "Men"}
-
-
-def group_name(by: str, value: str) -> str:
-    """
-    >>> [group_name(*each) for each in [("sex", "F"), ("age_band", "45-54"), ("age_band", "75+"), ("plan_type", "HMO")]]
-    ['Women', 'Aged 45 to 54', 'Aged 75 or more', 'Plan type: HMO']
-    """
-    title = "Age" if by == "age_band" else by.replace("_", " ").capitalize()
-    if value == "unknown":
-        return f"{title} unknown"
-    if by == "age_band":
-        return f"Aged {value.replace('-', ' to ').replace('+', ' or more')}"
-    return _SEXES[value] if by == "sex" else f"{title}: {value}"
+from stablerisk.shared.wording import group_name
 
 
 def _name_of_the_rest(rest: pd.DataFrame, groups: pd.Series, by: str, group: Group) -> str:

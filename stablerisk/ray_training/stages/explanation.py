@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy.special import expit
 
 from stablerisk.ray_training.data.histories import Rows
@@ -13,6 +14,7 @@ from stablerisk.ray_training.model_folder import load_model
 from stablerisk.shared.codes.features import describe_feature
 from stablerisk.shared.codes.number_names import is_number
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.hashing import bucket_of
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.training import Contribution, ExplainRequest, ExplainResult, Factor, SubjectExplanation
@@ -31,11 +33,18 @@ def _shown_count(name: str, patients: int) -> int:
     return max(patients // 20 * 20, FEWEST_PEOPLE) if is_number(name) else patients
 
 
+def _most_patients(model: Model) -> int:
+    return _MOST_ROWS_IF_EXACT if attribution.is_exact(model) else _MOST_ROWS_OTHERWISE
+
+
+def _sample(model: Model, rows: Rows) -> Rows:
+    latest = _latest_of_each(rows)
+    return latest.where(np.arange(len(latest)) % -(-len(latest) // _most_patients(model)) == 0)
+
+
 def factors(model: Model, rows: Rows, per_visit: bool = False) -> list[Factor]:
     """Each code's contribution to a patient who has it, averaged over all such patients, over women and over men."""
-    latest = _latest_of_each(rows)
-    most = _MOST_ROWS_IF_EXACT if attribution.is_exact(model) else _MOST_ROWS_OTHERWISE
-    sample = latest.where(np.arange(len(latest)) % -(-len(latest) // most) == 0)
+    sample = _sample(model, rows)
     found = attribution.by_patient(model, model.vocabulary.encode(sample))
     if per_visit:
         found["contribution"] /= found.visits
@@ -100,11 +109,15 @@ def run(job: Job[ExplainRequest]) -> ExplainResult:
     request = job.request
     job.progress("attributing")
     model = load_model(job.workspace / request.model, job.trusted)
-    rows = load_rows(job.workspace, request.cohort)
-    row = _row_to_show(model, rows, request)
+    # The factors come from a sample, so a large cohort is read only in part.
+    shards = max(1, request.subjects // (4 * _most_patients(model)))
+    rows = load_rows(job.workspace, request.cohort, 0, shards)
+    shard = 0 if request.subject is None else int(bucket_of(pl.Series([request.subject]), shards)[0])
+    row = _row_to_show(model, load_rows(job.workspace, request.cohort, shard, shards) if shard else rows, request)
     return ExplainResult(
         exact=attribution.is_exact(model),
         contribution=request.contribution,
         factors=factors(model, rows, per_visit=request.contribution == "mean"),
+        patients=len(_sample(model, rows)),
         subject=None if row is None else one_row(model, row),
     )

@@ -16,7 +16,7 @@ from stablerisk.ray_training.evaluation import attribution
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model
 from stablerisk.ray_training.stages.scoring import Mapper, shard_count
-from stablerisk.shared.codes.features import describe_feature
+from stablerisk.shared.codes.features import feature_in_words
 from stablerisk.shared.codes.number_names import is_number, subject_of
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.training import REASONS, ReasonsRequest, ReasonsResult
@@ -27,18 +27,6 @@ _SCHEMA = pa.schema(dict.fromkeys(["subject_id", *REASONS], pa.string()))
 _LEAST_EFFECT = 0.01
 # A network's scores differ a little from one batch to another.
 _ROUNDING = 1e-4
-
-
-def _in_words(name: str) -> str:
-    """
-    >>> _in_words("I50"), _in_words("drug:ndc:123")
-    ('Heart failure (I50)', 'Drug 123')
-    """
-    description = describe_feature(name)
-    if ":" not in name:
-        return f"{description} ({name})" if description else f"Diagnosis {name}"
-    kind, _, code = name.split(":", 2)
-    return description or f"{kind.capitalize()} {code}"
 
 
 def _topic(name: str) -> str:
@@ -78,7 +66,7 @@ def main_reasons(model: Model, rows: Rows) -> pd.DataFrame:
     """`subject_id` and the reasons. One is left empty where nothing more raises the risk."""
     examples = model.vocabulary.encode(rows)
     found = _by_topic(model, examples)
-    found["words"] = found["name"].map({name: _in_words(name) for name in found["name"].unique()})
+    found["words"] = found["name"].map({name: feature_in_words(name) for name in found["name"].unique()})
     values = found.merge(_values(rows, list(found["name"].unique())), how="left").value
     found["words"] = [
         words if np.isnan(value) else f"{words}: {value:,.{0 if abs(value) >= 1000 or value % 1 == 0 else 2}f}"

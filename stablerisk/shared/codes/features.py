@@ -7,6 +7,7 @@ from scipy import sparse
 from stablerisk.shared.codes import icd
 from stablerisk.shared.codes.groups import GROUP, describe_group
 from stablerisk.shared.codes.number_names import describe_number, is_number
+from stablerisk.shared.codes.wording import code_in_words, with_system
 
 
 def feature_names(
@@ -37,6 +38,20 @@ def describe_feature(name: str) -> str:
         return describe_number(name)
     _, system, code = name.split(":", 2)
     return icd.describe(system, code)
+
+
+def feature_in_words(name: str) -> str:
+    """
+    >>> [feature_in_words(name) for name in ("I50", "diagnosis:icd9cm:707", "drug:ndc:123")]
+    ['Heart failure (I50)', 'Chronic ulcer of skin (ICD-9 707)', 'Drug NDC 123']
+    """
+    description = describe_feature(name)
+    if name.startswith(GROUP) or is_number(name):
+        return description
+    kind, system, code = name.split(":", 2) if ":" in name else ("diagnosis", "icd10cm", name)
+    if description:
+        return f"{description} ({with_system(system, icd.dotted(system, code))})"
+    return code_in_words(kind, system, code)
 
 
 def names_of(codes: pd.DataFrame, length: int | None, usual_meaning: bool = True) -> list[tuple[str, ...]]:

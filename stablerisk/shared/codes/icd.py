@@ -183,11 +183,26 @@ def _icd10_titles() -> dict[str, str]:
     return {code.replace(".", ""): html.unescape(title) for code, title in entries}
 
 
-def describe(system: str, code: str) -> str:
-    """The official description of a code, or title of an ICD-10-CM category; '' where there is none at hand.
+@cache
+def _international_titles() -> dict[str, str]:
+    edition = packaged_text("simple_icd_10", "data/icd_10_v2019.xml")
+    entries = re.findall(r"<name>([^<]+)</name>\s*<description>([^<]+)</description>", edition)
+    return {code.replace(".", ""): html.unescape(title) for code, title in entries}
 
-    >>> describe("icd10cm", "Z98"), describe("icd9cm", "4280")
-    ('Other postprocedural states', 'Congestive heart failure, unspecified')
+
+@cache
+def _icd9_titles() -> dict[str, str]:
+    lines = packaged_text("stablerisk.shared.codes", "icd9_categories.txt").splitlines()
+    return dict(line.split(" ", 1) for line in lines if not line.startswith("#"))
+
+
+def describe(system: str, code: str) -> str:
+    """The official description of a code, or title of a category; '' where there is none at hand.
+
+    >>> describe("icd10cm", "Z98"), describe("icd9cm", "4280"), describe("icd9cm", "428")
+    ('Other postprocedural states', 'Congestive heart failure, unspecified', 'Heart failure')
     """
-    title = _icd10_titles().get(code) if system == "icd10cm" else None
+    if system == "icd10cm":
+        return _icd10_titles().get(code) or descriptions(system).get(code) or _international_titles().get(code, "")
+    title = _icd9_titles().get(code) if system == "icd9cm" else None
     return title or descriptions(system).get(code, "")

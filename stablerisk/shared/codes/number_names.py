@@ -2,6 +2,8 @@
 
 from typing import Literal, get_args
 
+from stablerisk.shared.codes.wording import code_in_words
+
 CARE = "care"
 TABLE = "table"
 # What is said of a series of results: a lab's, or a column's of the user's own table.
@@ -79,4 +81,5 @@ def describe_number(name: str) -> str:
     first, second, rest = name.split(":", 2)
     if first == CARE:
         return f"{_MEASURES[second]}, {_OF_CARE.get(rest, f'in the last {rest[:-1]} days')}"
-    return f"{rest}, {_OF_SERIES[first]}"
+    measured = rest if second == TABLE else code_in_words(second, *rest.split(":", 1))
+    return f"{measured}, {_OF_SERIES[first]}"

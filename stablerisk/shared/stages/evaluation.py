@@ -1,5 +1,11 @@
 """What the Ray stages say about a model's predictions, and about the rows that it was given."""
 
+from datetime import date
+
+from typing import Self
+
+import numpy as np
+
 from stablerisk.shared.stages.base import Result
 
 
@@ -9,6 +15,18 @@ class Estimate(Result):
     value: float
     low: float | None = None
     high: float | None = None
+
+    @classmethod
+    def from_resamples(cls, values: np.ndarray) -> Self:
+        """From the figure itself, followed by its value in each bootstrap resample."""
+        resamples = values[1:][np.isfinite(values[1:])]
+        low, high = np.quantile(resamples, [0.025, 0.975]) if len(resamples) else (None, None)
+        return cls(value=values[0], low=low, high=high)
+
+    @property
+    def error(self) -> float:
+        """The standard error that the 95% interval stands for."""
+        return ((self.high or 0) - (self.low or 0)) / 3.92
 
 
 class Figures(Result):
@@ -140,6 +158,8 @@ class Subgroup(Figures):
 class TestDetails(Result):
     calibration: list[CalibrationBin]
     decision_curve: DecisionCurve
+    # Precision and recall, less the figures at capacity, would give 1 to 10 people.
+    few_people_at_threshold: bool
     capacity: AtCapacity
     comparisons: dict[str, ScoreComparison]
     groups: dict[str, list[Subgroup]]
@@ -155,6 +175,8 @@ class SplitStatistics(Result):
     mean_age: float | None
     women: int
     unseen_share: float
+    # The first days of the months of its first and last labelled rows.
+    labelled_months: tuple[date, date] | None = None
 
 
 class CodeShift(Result):

@@ -1,6 +1,8 @@
 """The ingest stage: a source's files in, the workspace's tables out."""
 
+import re
 from datetime import date
+from os.path import commonprefix
 from typing import Literal
 
 from stablerisk.shared.sources.source_files import SourceFile
@@ -14,6 +16,19 @@ class FileCount(Result):
     rows: int
     rejected: dict[str, int]
     read_now: bool
+
+
+def table_titles(files: list[FileCount]) -> dict[str, str]:
+    """What a reader knows each table by. A `table` source only numbers its tables of events, so a file names each."""
+    titles: dict[str, str] = {}
+    for table in sorted({file.table for file in files}):
+        names = sorted(file.name for file in files if file.table == table)
+        if not re.fullmatch(r"events\d+", table):
+            titles[table] = table
+            continue
+        title = f"{commonprefix(names)}*" if len(names) > 1 else names[0]
+        titles[table] = f"{title} (entry {int(table[6:]) + 1})" if title in ("*", *titles.values()) else title
+    return titles
 
 
 class Quality(Result):
@@ -58,6 +73,10 @@ class Quality(Result):
     # These two describe the source's folder as it is now, so the command fills them in.
     files_not_read: dict[str, str] = {}
     simulated: bool = False
+
+    @property
+    def table_titles(self) -> dict[str, str]:
+        return table_titles(self.files)
 
 
 class IngestRequest(Request[Quality]):

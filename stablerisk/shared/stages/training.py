@@ -305,18 +305,25 @@ class Cell(Input):
     fit: Fit
     fold: int | None
     by: tuple[str, ...]
+    bootstrap: int
 
     @property
     def file_name(self) -> str:
         return f"{stage_key('cell', self.model_dump(mode='json'))}.json"
 
 
+# By metric: the figure itself, and then its value in each bootstrap resample. All cells draw a patient alike.
+Resamples = dict[str, list[float]]
+
+
 class CellResult(Result):
     metrics: dict[str, Metrics]
-    # `test_post` if the cohort has one, else `test_pre`. `groups` are of this split.
+    # `test_post` if the cohort has one, else `test_pre`. `resamples` and `groups` are of this split.
     tested_split: str
     too_few_people: bool
-    groups: dict[str, list[GroupMetrics]]
+    resamples: Resamples
+    # By a name such as `sex=F`.
+    groups: dict[str, Resamples]
     statistics: dict[str, SplitStatistics]
     procedure: Procedure
     code_shift: CodeShift | None

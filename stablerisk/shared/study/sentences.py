@@ -15,8 +15,19 @@ from stablerisk.shared.study.rules import (
     is_event,
     leaves,
 )
+from stablerisk.shared.wording import counted, joined
 
 _EVENTS = {"death": "death", "admission": "a hospital admission", "emergency_visit": "an emergency visit"}
+_SPELLED_OUT = {
+    "cad": "coronary artery disease",
+    "ckd": "chronic kidney disease",
+    "copd": "chronic obstructive pulmonary disease",
+    "hcc": "hepatocellular carcinoma",
+    "nafld": "non-alcoholic fatty liver disease",
+    "abnormal_alt": "abnormal ALT",
+    "hepatitis_b": "hepatitis B",
+    "hepatitis_c": "hepatitis C",
+}
 _MATCHED_ON = {
     "sex": "sex",
     "birth_year": "year of birth",
@@ -25,14 +36,6 @@ _MATCHED_ON = {
     "first_age": "age at the first record",
     "record_years": "years of records",
 }
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
-
-
-def _joined(phrases: list[str], word: str) -> str:
-    return f" {word} ".join([", ".join(phrases[:-1]), phrases[-1]]) if len(phrases) > 1 else phrases[0]
 
 
 def _codes_in_words(codes: CodeList) -> str:
@@ -44,8 +47,8 @@ def _codes_in_words(codes: CodeList) -> str:
     return "; ".join([*lists, some(list(codes.codes), 5)] if codes.codes else lists)
 
 
-def _label(name: str) -> str:
-    return name.replace("_", " ")
+def name_in_words(name: str) -> str:
+    return _SPELLED_OUT.get(name) or name.replace("_", " ")
 
 
 def _code_set(rule: CodeSet) -> str:
@@ -53,7 +56,7 @@ def _code_set(rule: CodeSet) -> str:
     what = "a primary code" if rule.position else "a code"
     if rule.name == codes:
         return f"{what} for {codes}"
-    return f"{what} for {_label(rule.name)} ({codes})" if rule.name else f"{what} among {codes}"
+    return f"{what} for {name_in_words(rule.name)} ({codes})" if rule.name else f"{what} among {codes}"
 
 
 def _lab_rule(rule: LabRule) -> str:
@@ -64,7 +67,7 @@ def _lab_rule(rule: LabRule) -> str:
     else:
         threshold = f"{limit:g}{unit}"
     result = f"a result of test {some(list(rule.lab), 3)} {'below' if rule.above is None else 'above'} {threshold}"
-    return f"{_label(rule.name)} ({result})" if rule.name else result
+    return f"{name_in_words(rule.name)} ({result})" if rule.name else result
 
 
 def _group(rule: AnyOf | AllOf) -> str:
@@ -76,9 +79,9 @@ def _group(rule: AnyOf | AllOf) -> str:
     else:
         words = f"{'both' if len(parts) == 2 else 'all of'} {', and '.join(parts)}"
     if isinstance(rule, AllOf) and rule.within_days is not None:
-        span = f"within {_counted(rule.within_days, 'day')} of each other"
+        span = f"within {counted(rule.within_days, 'day')} of each other"
         words += f", {span if rule.within_days else 'on the same day'}"
-    return f"{_label(rule.name)} ({words})" if rule.name else f"({words})"
+    return f"{name_in_words(rule.name)} ({words})" if rule.name else f"({words})"
 
 
 def _once(rule: AnyRule) -> str:
@@ -89,7 +92,7 @@ def _once(rule: AnyRule) -> str:
     if isinstance(rule, AnyOf | AllOf):
         return _group(rule)
     words = _code_set(rule) if isinstance(rule, CodeSet) else _lab_rule(rule)
-    return f"{words} in {_joined(list(rule.setting), 'or')} care" if rule.setting else words
+    return f"{words} in {joined(list(rule.setting), 'or')} care" if rule.setting else words
 
 
 def rule_in_words(rule: AnyRule) -> str:
@@ -100,15 +103,15 @@ def rule_in_words(rule: AnyRule) -> str:
     words = _once(rule)
     if rule.count > 1:
         spacing = [f"at least {rule.days_apart} days apart"] if rule.days_apart > 1 else []
-        spacing += [] if rule.within_days is None else [f"within {_counted(rule.within_days, 'day')}"]
+        spacing += [] if rule.within_days is None else [f"within {counted(rule.within_days, 'day')}"]
         words += f" on {rule.count} different days" if rule.days_apart == 1 else f" {rule.count} times"
         words += f", {' and '.join(spacing)}" if spacing else ""
-    return f"{words} in the last {_counted(rule.last_days, 'day')}" if rule.last_days else words
+    return f"{words} in the last {counted(rule.last_days, 'day')}" if rule.last_days else words
 
 
 def _landmark_rows(design: Landmark) -> str:
     if design.index:
-        offset = f"{_counted(design.offset_days, 'day')} after" if design.offset_days else "on the day that"
+        offset = f"{counted(design.offset_days, 'day')} after" if design.offset_days else "on the day that"
         discharge = " A stay counts on the day of discharge." * any(
             is_event(leaf, "admission") for leaf in leaves(design.index)
         )
@@ -118,7 +121,7 @@ def _landmark_rows(design: Landmark) -> str:
     dates = [f"on {some([str(day) for day in sorted(design.dates)])}"] if design.dates else []
     if design.every_months:
         since = "after that" if design.dates else f"from {design.start or 'a year into the data'}"
-        dates.append(f"every {_counted(design.every_months, 'month').removeprefix('1 ')} {since}")
+        dates.append(f"every {counted(design.every_months, 'month').removeprefix('1 ')} {since}")
     return f"Each subject who is alive and active has a row {' and '.join(dates)}."
 
 
@@ -129,21 +132,21 @@ def _rows(cohort: Cohort) -> str:
     if isinstance(design, CaseControl):
         keys = [_MATCHED_ON[key] for key in design.match_on]
         return (
-            f"Each subject has one row, {_counted(design.window_days, 'day')} before the outcome (cases) or the last "
-            f"record (controls). Each case has up to {_counted(design.controls, 'control')}"
-            + (f", matched on {_joined(keys, 'and')}." if keys else ".")
+            f"Each subject has one row, {counted(design.window_days, 'day')} before the outcome (cases) or the last "
+            f"record (controls). Each case has up to {counted(design.controls, 'control')}"
+            + (f", matched on {joined(keys, 'and')}." if keys else ".")
         )
     if isinstance(design, Horizon):
         matched = " Cases and controls are matched on their pattern of visits." * (design.match == "propensity")
         return (
             f"Each subject with {rule_in_words(design.index)} has one row, without the last "
-            f"{_counted(design.mask_days, 'day')} before the outcome or the end of follow-up.{matched}"
+            f"{counted(design.mask_days, 'day')} before the outcome or the end of follow-up.{matched}"
         )
     return "The rows are the subjects and dates of the study's own file."
 
 
 def _outcome(cohort: Cohort) -> list[str]:
-    days = _counted(cohort.horizon_days, "day")
+    days = counted(cohort.horizon_days, "day")
     if cohort.outcome is None:
         return [f"The outcome is the label that the file gives, for the {days} after a row's date."]
     since = "the index" if isinstance(cohort.design, Horizon) else "a row's date"
@@ -155,23 +158,23 @@ def _outcome(cohort: Cohort) -> list[str]:
     if cohort.washout is None:
         return [*sentences, "It is the first ever: anyone with an earlier record of it, even one, is left out."]
     if cohort.washout:
-        return [*sentences, f"Anyone with a record of it in the last {_counted(cohort.washout, 'day')} is left out."]
+        return [*sentences, f"Anyone with a record of it in the last {counted(cohort.washout, 'day')} is left out."]
     return [*sentences, "It can recur: having had it leaves no one out."]
 
 
+def _ages(cohort: Cohort) -> str | None:
+    if cohort.min_age is None:
+        return None if cohort.max_age is None else f"aged {cohort.max_age} or less"
+    return f"aged {cohort.min_age} or more" if cohort.max_age is None else f"aged {cohort.min_age} to {cohort.max_age}"
+
+
 def _demands(cohort: Cohort) -> list[str]:
-    demands = []
-    if cohort.min_age is not None and cohort.max_age is not None:
-        demands.append(f"be aged {cohort.min_age} to {cohort.max_age}")
-    elif cohort.min_age is not None:
-        demands.append(f"be aged {cohort.min_age} or more")
-    elif cohort.max_age is not None:
-        demands.append(f"be aged {cohort.max_age} or less")
+    demands = [f"be {ages}"] if (ages := _ages(cohort)) else []
     if cohort.history_days:
-        demands.append(f"have at least {_counted(cohort.history_days, 'day')} of history")
+        demands.append(f"have at least {counted(cohort.history_days, 'day')} of history")
     if cohort.min_visits:
-        demands.append(f"have had at least {_counted(cohort.min_visits, 'visit')}")
-    return [f"Subjects must {_joined(demands, 'and')}."] if demands else []
+        demands.append(f"have had at least {counted(cohort.min_visits, 'visit')}")
+    return [f"Subjects must {joined(demands, 'and')}."] if demands else []
 
 
 def describe(cohort: Cohort) -> list[str]:
@@ -183,3 +186,46 @@ def describe(cohort: Cohort) -> list[str]:
         *(f"They must never, before or after, have {rule_in_words(rule)}." for rule in cohort.exclude_ever),
         *_outcome(cohort),
     ]
+
+
+def rule_in_brief(rule: AnyRule) -> str:
+    """By its name if it has one, without the codes."""
+    if not rule.name or isinstance(rule, NamedEvent):
+        return rule_in_words(rule)
+    recently = f" in the last {counted(rule.last_days, 'day')}" if rule.last_days else ""
+    return name_in_words(rule.name) + recently
+
+
+def _when_assessed(cohort: Cohort) -> str:
+    design = cohort.design
+    if isinstance(design, CaseControl):
+        return "as cases and matched controls" if design.match_on else "as cases and controls"
+    if isinstance(design, Horizon):
+        return f"followed from {rule_in_brief(design.index)}"
+    if not isinstance(design, Landmark):
+        return "on the dates of the study's own file"
+    if design.index is None:
+        if design.every_months:
+            return f"assessed every {counted(design.every_months, 'month').removeprefix('1 ')}"
+        return f"assessed on {counted(len(design.dates), 'date')}" if design.dates[1:] else "assessed once"
+    moment = f"{counted(design.offset_days, 'day')} after" if design.offset_days else "at"
+    is_discharge = is_event(design.index, "admission") and design.index.count == 1
+    index = "discharge from hospital" if is_discharge else f"record of {rule_in_brief(design.index)}"
+    return f"assessed {moment} {'each' if design.each else 'their first'} {index}"
+
+
+def who_in_brief(cohort: Cohort) -> str:
+    traits = [ages] if (ages := _ages(cohort)) else []
+    if cohort.require:
+        traits.append(f"with {joined([rule_in_brief(rule) for rule in cohort.require])}")
+    if barred := (*cohort.exclude, *cohort.exclude_ever):
+        traits.append(f"without {joined([rule_in_brief(rule) for rule in barred], 'or')}")
+    return f"{'People ' + ', '.join(traits) if traits else 'All people in the data'}, {_when_assessed(cohort)}."
+
+
+def outcome_in_brief(cohort: Cohort) -> str:
+    within = f"within {counted(cohort.horizon_days, 'day')}"
+    if cohort.outcome is None:
+        return f"the label of the study's own file, {within}"
+    is_first = cohort.washout is None and not all(is_event(leaf, "death") for leaf in leaves(cohort.outcome))
+    return f"{rule_in_brief(cohort.outcome)}{', for the first time,' * is_first} {within}"

@@ -9,7 +9,8 @@ import polars as pl
 from stablerisk.shared.ragged import FIRST_DAY, starts_of_runs
 from stablerisk.shared.study.cohort import Cohort
 from stablerisk.shared.study.rules import AnyRule
-from stablerisk.shared.study.sentences import rule_in_words
+from stablerisk.shared.study.sentences import name_in_words, rule_in_words
+from stablerisk.shared.wording import counted
 from stablerisk.spark_jobs.cohort.rules import NEVER, View, first_firing, first_match
 from stablerisk.spark_jobs.cohort.timelines import Timelines
 
@@ -66,20 +67,21 @@ def apply_study_rules(
         funnel.keep(f"aged {cohort.max_age} or less", timelines.age(funnel["subject"], funnel[day]) <= cohort.max_age)
     if days := cohort.history_days:
         history = funnel[day] - history_start(funnel["subject"], funnel[day])
-        funnel.keep(f"{days} days of history or more", history >= days)
+        funnel.keep(f"{counted(days, 'day')} of history or more", history >= days)
     for rule in cohort.require:
-        funnel.keep(f"with {name_of(rule)} by {moment}", is_met(rule))
+        funnel.keep(f"with {name_in_words(name_of(rule))} by {moment}", is_met(rule))
     for rule in cohort.exclude:
-        funnel.keep(f"without {name_of(rule)} by {moment}", ~is_met(rule))
+        funnel.keep(f"without {name_in_words(name_of(rule))} by {moment}", ~is_met(rule))
     for rule in cohort.exclude_ever:
         ever = first_firing(timelines.finder, rule, View.of(funnel["subject"], known_by=timelines.known_by))
-        funnel.keep(f"never with {name_of(rule)}", ever == NEVER)
+        funnel.keep(f"never with {name_in_words(name_of(rule))}", ever == NEVER)
 
 
 def require_visits(funnel: Funnel, timelines: Timelines, cohort: Cohort) -> None:
     known_by = funnel["inputs_until" if "inputs_until" in funnel.rows.columns else "day"]
     funnel.add(visits=timelines.visits.count(funnel["subject"], known_by))
-    funnel.keep(f"{cohort.min_visits} visits or more", pl.col("visits") >= cohort.min_visits)
+    if cohort.min_visits:
+        funnel.keep(f"{counted(cohort.min_visits, 'visit')} or more", pl.col("visits") >= cohort.min_visits)
 
 
 def wash_out(funnel: Funnel, timelines: Timelines, cohort: Cohort) -> None:

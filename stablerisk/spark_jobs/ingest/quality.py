@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Container, Mapping
+from itertools import pairwise
 
 import polars as pl
 
 from stablerisk.shared.codes import icd
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.stages.ingest import FileCount, Quality
+from stablerisk.shared.stages.ingest import FileCount, Quality, table_titles
+from stablerisk.shared.wording import counted
 from stablerisk.spark_jobs.ingest.audit import Tally
 from stablerisk.spark_jobs.ingest.bucket_counts import BucketCounts
 from stablerisk.spark_jobs.ingest.coverage import coverage, is_regular, rows_by_month
@@ -22,10 +24,17 @@ def _missing_months(table: str, days: pl.DataFrame) -> list[str]:
     counts = rows_by_month(days)
     usual = sorted(counts.values())[len(counts) // 2]
     busy = [month for month, rows in counts.items() if rows >= usual / 5]
-    quiet = [month for month in pl.date_range(min(busy), max(busy), "1mo", eager=True) if month not in busy]
+    # Where a table starts thin and grows, months dip under the bar by chance, and their neighbours are barely over it.
+    quiet = [
+        month
+        for before, after in pairwise(busy)
+        for month in pl.date_range(before, after, "1mo", closed="none", eager=True)
+        if counts[month] < min(counts[before], counts[after]) / 3
+    ]
     if not quiet:
         return []
-    return [f"{table} has few or no rows in {len(quiet)} months, first in {quiet[0]:%Y-%m}. Is a file missing?"]
+    months = counted(len(quiet), "month")
+    return [f"{table} has few or no rows in {months}, first in {quiet[0]:%Y-%m}. Is a file missing?"]
 
 
 def _empty_months(days: pl.DataFrame) -> list[str]:
@@ -34,7 +43,8 @@ def _empty_months(days: pl.DataFrame) -> list[str]:
     empty = [month for month in pl.date_range(min(counts), max(counts), "1mo", eager=True) if month not in counts]
     if not 0 < len(empty) < min(len(counts), 4):
         return []
-    return [f"The source has no rows in {len(empty)} months, first in {empty[0]:%Y-%m}. Is a file missing?"]
+    months = counted(len(empty), "month")
+    return [f"The source has no rows in {months}, first in {empty[0]:%Y-%m}. Is a file missing?"]
 
 
 def _icd9_by_rule(codes: pl.DataFrame) -> dict[str, int]:
@@ -72,7 +82,8 @@ def summarise(
         FileCount(name=each.name, table=each.table, rows=each.rows, rejected=each.rejected, read_now=key in read_now)
         for key, each in tallies.items()
     ]
-    gaps = [note for table, rows in by_table.items() for note in _missing_months(table, rows)]
+    titles = table_titles(files)
+    gaps = [note for table, rows in by_table.items() for note in _missing_months(titles[table], rows)]
     return Quality(
         rows_read=rows,
         rows_stored=rows - rejected.total(),
