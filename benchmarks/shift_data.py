@@ -140,7 +140,7 @@ def simulated(work, world, patients, name):
     folder = work / f"world{world}-{patients}-{name}"
     stablerisk.simulate(folder, patients=patients, world=world, shifts=SHIFTS[name], format="parquet")
     changes = {"source.path": str(folder), "source.ignore": ["drug*"]} | DEFAULTS
-    return stablerisk.load_study(EXAMPLES / "demo.yaml", changes)
+    return stablerisk.load_study(EXAMPLES / "matched_heart_failure.yaml", changes)
 
 
 def scenarios(work, world, patients, public_data, shifts):
