@@ -1,22 +1,26 @@
-"""How often the outcome alert is false and how soon it comes, on simulated monthly counts and on simulated claims."""
+"""How soon a rise in the hazard is alerted and repaired, and how often nothing is taken for something.
+
+`counts` runs the outcome test alone on monthly counts. `surge` and `quiet` replay `retrain` and `score` on claims.
+"""
 
 import argparse
-from datetime import date
+import shutil
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from dateutil.relativedelta import relativedelta
 from deltalake import DeltaTable
 
 import stablerisk
+from benchmarks.stepped_claims import CHANGE, HORIZON, SteppedClaims
 from stablerisk.ray_training.monitoring.level import Series, present_level
+from stablerisk.simulation.patients import true_risk
+from stablerisk.simulation.populations import Simulation
+from tests.in_process import InProcessEngines
 
 YEARS_BEFORE = 2
-START = np.datetime64("2012-01-01")
-DAYS = 6 * 365 + 2
-CHANGE = date(2016, 4, 1)
-HORIZON = 180
+FIRST_QUIET_RUN = date(2015, 1, 1)
 
 
 def _looks(rng, events, season, rise, looks):
@@ -43,78 +47,93 @@ def power(rng, events, season, replays):
     return np.mean(alerted), np.mean(repaired)
 
 
-def _cumulative_hazard(rise):
-    """By day, for a relative hazard of 1. January to June have 1.5 times the hazard of the other months."""
-    days = START + np.arange(DAYS + HORIZON)
-    season = np.where(days.astype("datetime64[M]").astype(int) % 12 < 6, 1.2, 0.8)
-    return np.cumsum(0.012 / 365 * season * np.where(days >= np.datetime64(CHANGE), rise, 1))
-
-
-def write_claims(folder, patients, rise, lag_days, seed, base_hazard=1):
-    """Claims whose outcome's hazard steps up on one day. In `simulate` it is the unseen onset's that does.
-
-    Returns each subject's relative hazard.
-    """
+def counts(seed, replays):
     rng = np.random.default_rng(seed)
-    ids = np.arange(1, patients + 1)
-    diabetic = rng.random(patients) < 0.3
-    relative = base_hazard * np.where(diabetic, 3, 0.6)
-    onset = np.searchsorted(_cumulative_hazard(rise), rng.exponential(size=patients) / relative)
-    kinds = [(ids, "4659"), (ids, "7242"), (ids[diabetic], "25000")]
-    pieces = [(who.repeat(8), rng.integers(0, DAYS, 8 * len(who)), code) for who, code in kinds]
-    # The diagnosis is written again, so a late first claim may be overtaken.
-    pieces += [(ids, onset, "4280"), (ids, onset + rng.integers(1, 90, patients), "4280")]
-    claims = pd.concat(pd.DataFrame({"ENROLID": who, "day": day, "DX1": code}) for who, day, code in pieces)
-    paid = claims.day + rng.exponential(lag_days, len(claims)).astype(int)
-    claims = claims.assign(SVCDATE=START + claims.pop("day").to_numpy(), PDDATE=START + paid.to_numpy())
-    folder.mkdir(parents=True, exist_ok=True)
-    claims[paid.to_numpy() < DAYS].to_parquet(folder / "outpatient.parquet", index=False)
-    people = {"ENROLID": ids, "DOBYR": 1955, "SEX": rng.integers(1, 3, patients)}
-    pd.DataFrame(people | {"DTSTART": START, "DTEND": START + DAYS - 1}).to_parquet(folder / "enrolment.parquet")
-    return pd.Series(relative, ids.astype(str))
+    for events in (15, 120, 1000):
+        false = false_alarms(rng, events, 0.2, replays)
+        alerted, repaired = power(rng, events, 0.2, 2 * replays)
+        print(f"{events:5} a month: false {false:.1%}, alerted {alerted:.0%}, repaired {repaired:.0%}", flush=True)
 
 
-def replay(work, patients, rise, lag_days, seed, months, base_hazard=1):
-    """Retraining runs so many months from the change. `served` is over the true risk of an average season."""
-    relative = write_claims(work / "claims", patients, rise, lag_days, seed, base_hazard)
-    design = {"kind": "landmark", "every_months": 6, "horizon_days": HORIZON}
-    study = {
-        "source": {"format": "marketscan", "path": work / "claims"},
+def _study(work, start):
+    design = {"kind": "landmark", "start": start, "every_months": 6, "horizon_days": HORIZON}
+    return {
+        "source": {"format": "marketscan", "path": work / "claims", "ignore": ["drug*"]},
         "cohort": {"outcome": "heart_failure", "design": design},
-        "features": {"derived": []},
         "train": {"backbone": "logistic", "method": "none"},
     }
+
+
+def _served(study, day, work):
+    scored = stablerisk.score(study, day, work / "workspace")
+    return DeltaTable(scored["predictions"]).to_pyarrow_table().to_pandas().set_index("subject_id").probability
+
+
+def surge(work, world, patients, months):
+    """Runs so many months after the simulator's outcomes rise by half. The truth is that of an average season."""
+    settings = {"seasons": True, "payment_lag_days": 45, "surge": True, "shift_date": CHANGE, "format": "parquet"}
+    simulation = Simulation(patients=patients, world=world, seed=world, **settings)
+    stablerisk.simulate(work / "claims", **simulation.model_dump())
+    study = _study(work, "2014-01-01")
     for month in months:
         day = CHANGE + relativedelta(months=month)
         run = stablerisk.retrain(study, day, work / "workspace")
-        scores = DeltaTable(stablerisk.score(study, day, work / "workspace")["predictions"]).to_pandas()
-        truth = -np.expm1(-relative[scores.subject_id] * 0.012 / 365 * HORIZON * (rise if month >= 0 else 1))
-        yield run | {"month": month, "served": scores.probability.mean() / truth.mean()}
+        served = _served(study, day, work)
+        average = simulation.model_copy(update={"seasons": False, "surge": month >= 0})
+        truth = true_risk(average, "heart_failure", day, HORIZON, steps=12, knows_onset=False).reindex(served.index)
+        print(
+            f"world {world}, month {month}, lag {run['claims_lag']['days']} days, {len(served):,} scored:",
+            f"served {served[truth.notna()].mean() / truth.mean():.2f} of the truth;",
+            f"alerts {run['monitor']['figures']['alerts']}; {run['action']}, {run['reason']}",
+            flush=True,
+        )
+
+
+def _error(study, day, claims, work):
+    """The mean squared distance from the true risk, which is the Brier score less that of the truth."""
+    served = _served(study, day, work)
+    return ((served - claims.true_risk(day)[served.index]) ** 2).mean()
+
+
+def quiet(work, seed, patients, every_months):
+    """Three years of runs with no shift. Each promotion is held against the model that served the day before."""
+    claims = SteppedClaims(patients, seed, base_hazard=4, other_conditions=6)
+    claims.write(work / "claims")
+    study = _study(work, "2013-01-01")
+    alerts = {}
+    errors = {}
+    for month in range(0, 37, every_months):
+        day = FIRST_QUIET_RUN + relativedelta(months=month)
+        run = stablerisk.retrain(study, day, work / "workspace")
+        if run["monitor"]["alerts"]:
+            alerts[month] = run["monitor"]["figures"]["alerts"]
+        if month and run["action"] == "promoted":
+            new, old = (_error(study, each, claims, work) for each in (day, day - timedelta(days=1)))
+            errors[month] = round(float(new / old), 2)
+    print(f"seed {seed}: alerts by month {alerts}; promotions by month, with new error over old {errors}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["counts", "claims"])
+    parser.add_argument("what", choices=["counts", "surge", "quiet"])
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--replays", type=int, default=100)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1], help="For `surge`, these are the worlds too.")
+    parser.add_argument("--replays", type=int, default=100, help="Of `counts`.")
     parser.add_argument("--patients", type=int, default=100_000)
-    parser.add_argument("--rise", type=float, default=1.5)
-    parser.add_argument("--lag-days", type=float, default=45)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--months", type=int, nargs="+", default=[-1, 1, 2, 3, 4, 5, 6, 7, 12])
+    parser.add_argument("--months", type=int, nargs="+", default=[-1, 2, 3, 8], help="Of `surge`.")
+    parser.add_argument("--every-months", type=int, default=1, help="Of `quiet`.")
     given = parser.parse_args()
-    if given.what == "counts":
-        rng = np.random.default_rng(given.seed)
-        for events in (15, 120, 1000):
-            false = false_alarms(rng, events, 0.2, given.replays)
-            alerted, repaired = power(rng, events, 0.2, 2 * given.replays)
-            print(f"{events:5} a month: false {false:.1%}, alerted {alerted:.0%}, repaired {repaired:.0%}", flush=True)
-        return
-    work = given.work.resolve() / f"alerts-{given.patients}-{given.rise}-{given.lag_days}-{given.seed}"
-    with stablerisk.keep_engines():
-        for run in replay(work, given.patients, given.rise, given.lag_days, given.seed, given.months):
-            figures = run.get("monitor", {}).get("figures")
-            print(run["month"], run["action"], f"served {run['served']:.2f}", figures, run.get("reason"), flush=True)
+    # The stages are the commands' own. Only the start of Spark and Ray is saved.
+    with stablerisk.keep_engines(InProcessEngines()):
+        for seed in given.seeds:
+            work = given.work.resolve() / f"alerts-{given.what}-{seed}"
+            if given.what == "counts":
+                counts(seed, given.replays)
+            elif given.what == "surge":
+                surge(work, seed, given.patients, given.months)
+            else:
+                quiet(work, seed, given.patients, given.every_months)
+            shutil.rmtree(work, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from stablerisk.shared.version import __version__ as __version__
 __all__ = [
     "InputError",
     "Study",
+    "acknowledge",
     "approve",
     "cohort",
     "compare",
@@ -39,6 +40,7 @@ __all__ = [
 # load only what they need.
 if TYPE_CHECKING:
     from stablerisk.api import (
+        acknowledge,
         approve,
         cohort,
         compare,

@@ -3,7 +3,7 @@
 A command imports what only it needs, since imports are a good part of a small study's time.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -209,13 +209,26 @@ def approve(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.Approved:
         return {"action": "promoted", "model": service.model_path()}
 
 
+def acknowledge(
+    study: StudyLike, workspace: Folder = WORKSPACE, kind: str | None = None, note: str = ""
+) -> shown.Acknowledged:
+    """Accept the alerts that `monitor` or `retrain` last showed, or those of one kind, until they get worse."""
+    from stablerisk.serving.acknowledgements import AlertLog
+
+    with open_pipeline(study, workspace, "acknowledge") as pipeline:
+        accepted = AlertLog.of(pipeline.workspace, pipeline.study.name).acknowledge(kind, note)
+        return {"acknowledgements": [each.listed() for each in accepted]}
+
+
 def history(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.History:
     """The study's retraining runs, promotions and rollbacks. It reads one commit, so it waits for no other command."""
+    from stablerisk.serving.acknowledgements import AlertLog
     from stablerisk.serving.service import Service
 
     name = _loaded(study).name
     service = Service(Workspace(workspace), name)
-    return {"history": service.listed(), "model": service.model_path()}
+    accepted = [each.listed() for each in AlertLog.of(service.workspace, name).stored.acknowledgements]
+    return {"history": service.listed(), "acknowledgements": accepted, "model": service.model_path()}
 
 
 def rollback(study: StudyLike, workspace: Folder = WORKSPACE) -> shown.RolledBack:
@@ -242,15 +255,25 @@ def reproduce(
     workspace: Folder = WORKSPACE,
     quick: bool = False,
     overrides: Overrides = (),
+    parts: Sequence[str] = (),
+    patients: int | None = None,
 ) -> shown.Reproduced:
-    """A paper's tables and figures, from the files at `claims`, or else from simulated ones."""
+    """A paper's tables and figures, or some `parts`, from the files at `claims` or else from simulated `patients`."""
     from stablerisk import recipes
+    from stablerisk.recipes.parts import chosen, grid_of, run
 
     recipe = recipes.named(paper)
+    wanted = chosen(recipe.PARTS, parts)
+    if claims is not None and patients is not None:
+        raise InputError("`patients` is the size of a simulation, so it cannot be given with `claims`.")
+    simulation = recipes.simulation(paper, quick, patients)
+    simulated = Workspace(workspace).folder("simulated", f"{paper}-{simulation['patients']}")
+    study = recipes.base_study(paper, claims or str(simulated), quick, overrides)
     if claims is None:
-        claims = str(Workspace(workspace).folder("simulated", f"{paper}-{'quick' if quick else 'full'}"))
-        simulate(claims, **recipe.simulation(quick))
-    with open_pipeline(recipes.base_study(paper, claims, quick, overrides), workspace, "reproduce") as pipeline:
+        simulate(str(simulated), **simulation)
+    with open_pipeline(study, workspace, "reproduce") as pipeline:
         pipeline.expect_ray()
-        page = pages.recipe_report(pipeline, paper, recipe.TITLE, recipe.exhibits(pipeline, quick))
-        return {**results.of_ingest(pipeline), "report": str(page), "csv": str(page.parent)}
+        findings, exhibits = run(pipeline, wanted, grid_of(study).seeds or tuple(range(recipe.SEEDS)))
+        page = pages.recipe_report(pipeline, paper, recipe.TITLE, exhibits)
+        paths = {"report": str(page), "csv": str(page.parent)}
+        return cast(shown.Reproduced, {**results.of_ingest(pipeline), "findings": list(map(vars, findings)), **paths})

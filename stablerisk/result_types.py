@@ -178,6 +178,8 @@ class Exported(Ingested):
 
 
 class Reproduced(Ingested):
+    # Each has `figure`, `published` and `ours`.
+    findings: list[Record]
     report: str
     csv: str
 

@@ -52,7 +52,8 @@ def train(pipeline: Pipeline, whole_report: bool) -> shown.Trained:
     pipeline = pipeline.dated()
     # Spark's stages go first, so that each engine starts once.
     made = _through_spark(pipeline)
-    drifted = pipeline.drift() if whole_report else None
+    # Days that count from each subject's own day 0 share no calendar in which coding could change.
+    drifted = pipeline.drift() if whole_report and not pipeline.study.source.day_zero else None
     comparison = None
     if whole_report and pipeline.study.compare:
         from stablerisk.pipeline import grid

@@ -41,6 +41,11 @@ def _on_study(name: str, study: str, workspace: str, sets: list[str] | None, as_
     return result
 
 
+def _exit_on_alert(alerts: list[Mapping[str, object]]) -> None:
+    if not all(alert["acknowledged"] for alert in alerts):
+        raise typer.Exit(ALERT)
+
+
 def _plain(name: str) -> Callable[..., None]:
     def command(study: StudyFile, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False) -> None:
         _on_study(name, study, workspace, sets, as_json)
@@ -72,6 +77,7 @@ def simulate(
     stay_years: Annotated[float | None, typer.Option(help="Mean enrolment; shorter means more censoring.")] = None,
     file_format: Annotated[str, typer.Option("--format", help="csv or parquet.")] = "csv",
     seasons: Annotated[bool, typer.Option(help="Outcomes are 1.5 times as common from January to June.")] = False,
+    surge: Annotated[bool, typer.Option(help="Outcomes rise by half, at once, on the shift date.")] = False,
     leaving_by_record: Annotated[bool, typer.Option(help="Holders of Z56, which has no effect, leave sooner.")] = False,
     already_ill: Annotated[float, typer.Option(help="The share of members diagnosed before they join.")] = 0,
     turnover: Annotated[bool, typer.Option(help="Whether members join and leave.")] = True,
@@ -99,6 +105,7 @@ def simulate(
         stay_years=stay_years,
         format=file_format,
         seasons=seasons,
+        surge=surge,
         leaving_by_record=leaving_by_record,
         already_ill=already_ill,
         turnover=turnover,
@@ -140,8 +147,8 @@ def retrain(
 ) -> None:
     """One scheduled run: monitor the model in service, challenge it, and promote a better one."""
     result = _on_study("retrain", study, workspace, sets, as_json, as_of=as_of)
-    if fail_on_alert and "monitor" in result and result["monitor"]["alerts"]:
-        raise typer.Exit(ALERT)
+    if fail_on_alert and "monitor" in result:
+        _exit_on_alert(result["monitor"]["alerts"])
 
 
 @app.command()
@@ -149,8 +156,20 @@ def monitor(
     study: StudyFile, as_of: AsOf, workspace: Workspace = "workspace", sets: Sets = None, as_json: Json = False
 ) -> None:
     """Check the health of the model in service. The exit status is 3 if there is an alert."""
-    if _on_study("monitor", study, workspace, sets, as_json, as_of=as_of)["alerts"]:
-        raise typer.Exit(ALERT)
+    _exit_on_alert(_on_study("monitor", study, workspace, sets, as_json, as_of=as_of)["alerts"])
+
+
+@app.command()
+def acknowledge(
+    study: StudyFile,
+    kind: Annotated[str | None, typer.Option(help="Only the alerts of this kind, such as volume.")] = None,
+    note: Annotated[str, typer.Option(help="What was found or decided, for the history.")] = "",
+    workspace: Workspace = "workspace",
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Accept the alerts that were last shown, so that they fail no run until they get worse."""
+    _on_study("acknowledge", study, workspace, sets, as_json, kind=kind, note=note)
 
 
 @app.command()
@@ -217,12 +236,15 @@ def reproduce(
     paper: Annotated[str, typer.Argument(help="stable-prediction or hcc-in-nafld.")],
     claims: Annotated[str | None, typer.Option(help="The source's folder. Without it, claims are simulated.")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds, cells and patients.")] = False,
+    part: Annotated[list[str] | None, typer.Option(help="Run only this part. Repeat it for several.")] = None,
+    patients: Annotated[int | None, typer.Option(help="How many to simulate. By default, the paper's number.")] = None,
     workspace: Workspace = "workspace",
     sets: Sets = None,
     as_json: Json = False,
 ) -> None:
     """Make a paper's tables and figures."""
-    _finish("reproduce", stablerisk.reproduce(paper, claims, workspace, quick, sets or ()), as_json)
+    result = stablerisk.reproduce(paper, claims, workspace, quick, sets or (), part or (), patients)
+    _finish("reproduce", result, as_json)
 
 
 def main() -> None:

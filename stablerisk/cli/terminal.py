@@ -108,6 +108,12 @@ def _compare(result: shown.Compared) -> Iterator[str]:
     yield table([{key: row[key] for key in row if not key.startswith(_LEFT_TO_THE_CSV)} for row in result["summary"]])
 
 
+def _reproduce(result: shown.Reproduced) -> Iterator[str]:
+    yield from _data(result)
+    if result["findings"]:
+        yield table(result["findings"])
+
+
 def _explain(result: shown.Explained) -> Iterator[str]:
     from stablerisk.shared.codes.features import feature_in_words
 
@@ -117,8 +123,7 @@ def _explain(result: shown.Explained) -> Iterator[str]:
         yield f"{factor['importance']:+.3f}  {feature_in_words(factor['feature'])}"
 
 
-def _health(health: shown.Health) -> Iterator[str]:
-    yield table([{name: value for name, value in health["figures"].items() if name != "alerts"}])
+def alerts(health: shown.Health) -> Iterator[str]:
     for alert in health["alerts"]:
         if alert["acknowledged"]:
             yield f"Acknowledged on {alert['acknowledged']} ({alert['kind']}): {alert['what']}"
@@ -126,6 +131,20 @@ def _health(health: shown.Health) -> Iterator[str]:
             yield f"ALERT ({alert['kind']}), since {alert['since'][:7]}: {alert['what']}\n  {alert['action']}"
     if not health["alerts"]:
         yield "No alert."
+
+
+def _figures(figures: Mapping[str, object]) -> dict[str, object]:
+    return {
+        "observed/expected": figures.get("observed_to_expected"),
+        "AUROC": figures.get("auroc"),
+        "mean risk": figures.get("mean_risk"),
+        "unknown codes": figures.get("unknown_share"),
+    }
+
+
+def _health(health: shown.Health) -> Iterator[str]:
+    yield table([_figures(health["figures"])])
+    yield from alerts(health)
 
 
 def _monitor(result: shown.Monitored) -> Iterator[str]:
@@ -164,10 +183,7 @@ def _entry(entry: shown.Record) -> shown.Record:
     return {
         "time": entry["time"][:16],
         **{key: entry[key] for key in ("as_of", "action", "version")},
-        "observed/expected": figures.get("observed_to_expected"),
-        "AUROC": figures.get("auroc"),
-        "mean risk": figures.get("mean_risk"),
-        "unknown codes": figures.get("unknown_share"),
+        **_figures(figures),
         "alerts": ",".join(figures.get("alerts", ())) or None,
         "reason": entry["reason"],
     }
@@ -197,7 +213,7 @@ _WORDS: dict[str, Callable[[Any], Iterator[str] | list[str]]] = {
     "drift": _drift,
     "explain": _explain,
     "export": _data,
-    "reproduce": _data,
+    "reproduce": _reproduce,
     "retrain": _retrain,
     "score": _score,
     "monitor": _monitor,

@@ -198,5 +198,5 @@ def recipe_report(pipeline: Pipeline, paper: str, title: str, exhibits: list[Exh
         for each in exhibits
         if each.table is not None
     }
-    identity = (paper, [table.to_csv() for table in tables.values()], [each.pictures for each in exhibits])
+    identity = (paper, [table.to_csv() for table in tables.values()], [(each.note, each.pictures) for each in exhibits])
     return _publish_section(pipeline, "exhibits", identity, tables, title=title, exhibits=exhibits)

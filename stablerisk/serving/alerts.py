@@ -1,17 +1,27 @@
 """What changed, since when, and what to do. The words go on a page, so they give no small count."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from math import hypot, log
 from statistics import fmean
 from typing import Literal
 
 from stablerisk.serving.volume import VolumeMonth, VolumeTrend
+from stablerisk.shared.codes.features import feature_in_words
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.drift import Change
 from stablerisk.shared.stages.evaluation import Estimate
-from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, Level, MonitorResult, OutcomeMonth, Scores
+from stablerisk.shared.stages.monitoring import (
+    MATERIAL_CHANGE,
+    Accuracy,
+    GroupHealth,
+    Level,
+    MonitorResult,
+    OutcomeMonth,
+    Scores,
+)
+from stablerisk.shared.stages.training import ContestResult
 
 # Each check is made every month for years, and a group's for several groups.
 _AUROC_Z = 3.3
@@ -24,26 +34,39 @@ _SCORES_MOVED = 0.25
 _MORE_UNKNOWN = 0.03
 _CHANGE_IS_NEWS_FOR = timedelta(days=183)
 
+_FEWER_CLAIMS = "fewer claims"
+_IF_REAL = "If the change is real and will last, run `acknowledge`."
+
+Kind = Literal["volume", "outcome", "accuracy", "codes", "scores", "group"]
+
 
 @dataclass(frozen=True)
 class Alert:
-    kind: Literal["volume", "outcome", "accuracy", "codes", "scores", "group"]
+    kind: Kind
     since: date
     what: str
     action: str
+    # Each thing that is amiss, with a positive number that grows as it gets worse.
+    sizes: dict[str, float]
+    # The as-of date of the look after which someone acknowledged it.
+    acknowledged: date | None = None
 
 
-def _error(estimate: Estimate) -> float:
-    return ((estimate.high or 0) - (estimate.low or 0)) / 3.92
+def _factor(ratio: float) -> float:
+    """
+    >>> _factor(2), _factor(0.5)
+    (2, 2.0)
+    """
+    return max(ratio, 1 / max(ratio, 0.001))
 
 
 def _interval(estimate: Estimate) -> str:
     return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
 
 
-def lacks_claims(trends: list[VolumeTrend]) -> bool:
-    runs = [trend.unusual_run for trend in trends if trend.by != "enrolment"]
-    return any(run and (run[-1].ratio or 0) < 1 for run in runs)
+def lacks_claims(found: list[Alert]) -> bool:
+    """Whether claims have fallen, and no one has said that this is as it should be."""
+    return any(name.startswith(_FEWER_CLAIMS) for each in found if not each.acknowledged for name in each.sizes)
 
 
 def _size(month: VolumeMonth) -> str:
@@ -60,7 +83,13 @@ def _volume_in_words(trend: VolumeTrend) -> str:
     return f"{said}, and so far {_size(last)}."
 
 
-def _volume(trends: list[VolumeTrend]) -> Iterator[Alert]:
+def _volume_size(trend: VolumeTrend, has_fallen: bool) -> tuple[str, float]:
+    name = f"{_FEWER_CLAIMS if has_fallen else 'more claims'}: {trend.name}"
+    members = f"{'fewer' if has_fallen else 'more'} members"
+    return members if trend.by == "enrolment" else name, _factor(trend.unusual_run[-1].ratio or 0)
+
+
+def of_volume(trends: list[VolumeTrend]) -> Iterator[Alert]:
     """One alert for the falls and one for the rises. A setting that is the whole of a file is not named twice."""
     distinct = [
         each for place, each in enumerate(trends) if all(each.months != other.months for other in trends[:place])
@@ -73,11 +102,12 @@ def _volume(trends: list[VolumeTrend]) -> Iterator[Alert]:
             "Ask the data's supplier whether files are missing or late. Until they arrive, the model takes missing "
             "claims for good health, so do not rely on its scores."
             if has_fallen
-            else "Look for files that were loaded twice, for new members or a new feed. If the rise is real, retrain."
+            else "Look for files that were loaded twice, for new members or a new feed."
         )
         if moved:
             since = min(each.unusual_run[0].month for each in moved)
-            yield Alert("volume", since, " ".join(map(_volume_in_words, moved)), action)
+            sizes = dict(_volume_size(each, has_fallen) for each in moved)
+            yield Alert("volume", since, " ".join(map(_volume_in_words, moved)), f"{action} {_IF_REAL}", sizes)
 
 
 def level_in_words(level: Level) -> str:
@@ -101,7 +131,7 @@ def _began(level: Level, months: list[OutcomeMonth], fitted_on: date) -> date:
 
 def _outcome(health: MonitorResult, fitted_on: date, claims_are_missing: bool) -> Iterator[Alert]:
     level = health.level
-    if level is None or not level.is_off:
+    if level is None or not (level.is_off or level.needs_repair):
         return
     has_fallen = level.ratio.value < 1
     what = f"{level_in_words(level)}, so its risks {'look too high' if has_fallen else 'are too low'}."
@@ -111,7 +141,32 @@ def _outcome(health: MonitorResult, fitted_on: date, claims_are_missing: bool) -
         action = "`retrain` resets the level of the risks. Ask whether care, or the coding of the outcome, has changed."
     else:
         action = "Look at these cases. They are too few for `retrain` to reset the level of the risks."
-    yield Alert("outcome", _began(level, health.months, fitted_on), what, action)
+    yield Alert("outcome", _began(level, health.months, fitted_on), what, action, _level_size(level.ratio.value))
+
+
+def _level_size(ratio: float) -> dict[str, float]:
+    return {"risks too high" if ratio < 1 else "risks too low": _factor(ratio)}
+
+
+def after_contest(found: list[Alert], contest: ContestResult, as_of: date, waits: bool) -> list[Alert]:
+    """A run that changes the level of the risks says so, even where the outcome test had found nothing amiss.
+
+    `waits` is whether the winner needs approval.
+    """
+    level = contest.level
+    ratio = contest.risk_ratio or (level.ratio.value if level else 1)
+    told = any(each.kind == "outcome" for each in found)
+    if not contest.winner or not (told and level or _factor(ratio) > MATERIAL_CHANGE):
+        return found
+    done = "Run `approve` to put the new level in service." if waits else "This run has put the new level in service."
+    action = f"{done} Review any fixed cut-off on the risk, and ask whether care or the outcome's coding has changed."
+    if told:
+        return [replace(each, action=action) if each.kind == "outcome" else each for each in found]
+    if contest.risk_ratio is None and level:
+        what = f"{level_in_words(level)} from earlier years, so its level was moved to match."
+    else:
+        what = f"The new model's risks are on average {ratio:.2f} times those of the model that it replaces."
+    return [*found, Alert("outcome", level.since if level else as_of, what, action, _level_size(ratio))]
 
 
 def _accuracy(dates: list[Accuracy]) -> Iterator[Alert]:
@@ -122,21 +177,24 @@ def _accuracy(dates: list[Accuracy]) -> Iterator[Alert]:
     # Dates share subjects, so the mean of the earlier ones is taken to be only as exact as two of them.
     earlier = [auroc for _, auroc in judged[:-1]] or [latest]
     usual = fmean(each.value for each in earlier)
-    error = hypot(_error(latest), fmean(map(_error, earlier)) / min(len(earlier), 2) ** 0.5)
+    error = hypot(latest.error, fmean(each.error for each in earlier) / min(len(earlier), 2) ** 0.5)
     what = f"For the predictions of {day:%B %Y}, the latest whose outcomes are known, the AUROC was {_interval(latest)}"
+    is_low = [(each.high or 1) < _USELESS_AUROC or usual - each.value > _AUROC_FALL for _, each in judged]
     if (latest.high or 1) < _USELESS_AUROC:
+        what += ": the model ranks patients little better than chance, which is 0.50."
         action = "Stop choosing patients by these scores. Mend any fault in the data, and run `retrain`."
-        yield Alert(
-            "accuracy", day, f"{what}: the model ranks patients little better than chance, which is 0.50.", action
-        )
     elif usual - latest.value > max(_AUROC_FALL, _AUROC_Z * error):
+        what += f", down from {usual:.2f}: the model ranks patients less well."
         action = "Run `retrain`. If no challenger wins, look for a change in the data at that time."
-        yield Alert("accuracy", day, f"{what}, down from {usual:.2f}: the model ranks patients less well.", action)
+    else:
+        return
+    since = _first_of_run([day for day, _ in judged], is_low)
+    yield Alert("accuracy", since, what, action, {"pairs ranked wrongly": 1 - latest.value})
 
 
-def _first_of_run(dates: list[Scores], is_unusual: list[bool]) -> date:
+def _first_of_run(dates: list[date], is_unusual: list[bool]) -> date:
     usual = [place for place, each in enumerate(is_unusual) if not each]
-    return dates[max(usual, default=-1) + 1].date
+    return dates[max(usual, default=-1) + 1]
 
 
 def _a_year_before(scores: Scores, dates: list[Scores]) -> Scores:
@@ -153,12 +211,13 @@ def _inputs(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
     if not dates:
         return
     latest = dates[-1]
+    days = [each.date for each in dates]
     usual = fmean([each.unknown_share for each in dates if each.date <= fitted_on] or [dates[0].unknown_share])
     too_many = [each.unknown_share > max(1.5 * usual, usual + _MORE_UNKNOWN) for each in dates]
     if too_many[-1]:
         what = f"The model does not know {latest.unknown_share:.0%} of recent codes, up from {usual:.0%}."
         action = "Run `drift` to see which codes are new, and `retrain`, which can learn a crosswalk for them."
-        yield Alert("codes", _first_of_run(dates, too_many), what, action)
+        yield Alert("codes", _first_of_run(days, too_many), what, action, {"unknown codes": latest.unknown_share})
     moved = [_has_moved(each, _a_year_before(each, dates)) for each in dates]
     if moved[-1]:
         before = _a_year_before(latest, dates)
@@ -167,19 +226,19 @@ def _inputs(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
             f"The mean risk went from {before.mean:.1%} to {latest.mean:.1%}."
         )
         action = "Check whether the members or the files have changed. Review any fixed cut-off on the risk."
-        yield Alert("scores", _first_of_run(dates, moved), what, action)
+        yield Alert("scores", _first_of_run(days, moved), what, action, {"mean": _factor(latest.mean / before.mean)})
 
 
 def _changes(changes: list[Change], last_day: date) -> Iterator[Alert]:
     for change in changes:
         if change.date > last_day - _CHANGE_IS_NEWS_FOR:
-            kinds = f" ({' and '.join(change.kinds)})" if change.kinds else ""
-            codes = "; ".join(f"{code.feature} {code.change}" for code in change.codes[:3])
+            kinds = f", by a change of {' and '.join(change.kinds)}" if change.kinds else ""
+            codes = "; ".join(f"{feature_in_words(code.feature)} {code.change}" for code in change.codes[:3])
             what = f"The mix of codes changed abruptly{kinds}{': ' if codes else ''}{codes}."
             action = (
                 "Run `drift` and have a coder read its list. `retrain` can learn a crosswalk for a change of coding."
             )
-            yield Alert("codes", change.date, what, action)
+            yield Alert("codes", change.date, what, action, {"mix of codes": 1})
 
 
 def _groups(groups: list[GroupHealth]) -> Iterator[Alert]:
@@ -190,16 +249,14 @@ def _groups(groups: list[GroupHealth]) -> Iterator[Alert]:
             if log(change.value) > max(log(_MATERIAL), _GROUP_Z * error):
                 what = f"For {each.by} {each.group}, outcomes rose to {_interval(change)} times the others' trend."
                 action = "Recalibration moves all groups alike. Review this group's care and coding."
-                yield Alert("group", each.changed_since, what, action)
+                yield Alert("group", each.changed_since, what, action, {f"{each.by} {each.group}": change.value})
 
 
-def alerts(
-    health: MonitorResult, trends: list[VolumeTrend], changes: list[Change], fitted_on: date, complete_until: date
+def of_model(
+    health: MonitorResult, changes: list[Change], fitted_on: date, complete_until: date, claims_are_missing: bool
 ) -> list[Alert]:
-    """Faults of the data first, since they would explain the rest."""
     return [
-        *_volume(trends),
-        *_outcome(health, fitted_on, lacks_claims(trends)),
+        *_outcome(health, fitted_on, claims_are_missing),
         *_accuracy(health.accuracy),
         *_inputs(health.scores, fitted_on),
         *_changes(changes, complete_until),

@@ -1,7 +1,7 @@
 """The health of a model, from what was known on a day."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
 
 from dateutil.relativedelta import relativedelta
@@ -13,6 +13,7 @@ from stablerisk.pipeline import fitting
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting import pages
 from stablerisk.serving import alerts, volume
+from stablerisk.serving.acknowledgements import AlertLog
 from stablerisk.shared.stages.cohort import Span
 from stablerisk.shared.stages.drift import Change
 from stablerisk.shared.stages.ingest import IngestRequest
@@ -37,6 +38,8 @@ class Watch:
     followed: FollowedRows
     trends: list[volume.VolumeTrend]
     changes: list[Change]
+    # The faults of the data.
+    alerts: list[alerts.Alert]
     folders: list[UPath]
 
 
@@ -74,20 +77,24 @@ def watch(pipeline: Pipeline, as_of: date) -> Watch:
     assert isinstance(pipeline.ingest.request, IngestRequest)
     # The data's first month may be a part of one.
     first_whole = span.start + relativedelta(months=span.start.day > 3)
+    titles = pipeline.ingest.result.table_titles
     request = VolumeRequest(
         data=pipeline.data,
-        file_kinds={file.id: file.layout for file in pipeline.ingest.request.files},
+        file_kinds={file.id: titles.get(file.layout, file.layout) for file in pipeline.ingest.request.files},
         first_day=max(first_whole, last_day - relativedelta(years=YEARS_WATCHED)),
         last_day=min(known_by, span.end),
         known_by=known_by,
     )
     counted = pipeline.stage(request)
     drift = pipeline.drift(as_of)
+    trends = volume.trends(counted.result, followed.complete_until)
+    faults = [*_stale_data(pipeline.span, as_of), *alerts.of_volume(trends)]
     return Watch(
         as_of=as_of,
         followed=followed,
-        trends=volume.trends(counted.result, followed.complete_until),
+        trends=trends,
         changes=sorted(drift.result.changes, key=lambda change: change.date),
+        alerts=AlertLog.of(pipeline.workspace, pipeline.study.name).marked(faults, as_of),
         folders=[cohort.folder, counted.folder, drift.folder],
     )
 
@@ -96,7 +103,8 @@ def _stale_data(span: Span, as_of: date) -> list[alerts.Alert]:
     if (as_of - span.end).days <= max(MOST_DAYS_WITHOUT_DATA, span.lag_days):
         return []
     what = f"The data ends on {span.end}, so nothing is known of the time since."
-    return [alerts.Alert("volume", span.end, what, "Add the newer files. `score` refuses to run without them.")]
+    action = "Add the newer files. `score` refuses to run without them."
+    return [alerts.Alert("volume", span.end, what, action, {"days without data": (as_of - span.end).days})]
 
 
 def check(pipeline: Pipeline, watched: Watch, model: UPath) -> Health:
@@ -108,8 +116,10 @@ def check(pipeline: Pipeline, watched: Watch, model: UPath) -> Health:
     )
     stage = pipeline.stage(request)
     fitted_on = date.fromisoformat(str(read_description(model).about.get("as_of", watched.as_of)))
-    found = alerts.alerts(stage.result, watched.trends, watched.changes, fitted_on, watched.followed.complete_until)
-    return Health(watched, model, stage, [*_stale_data(pipeline.span, watched.as_of), *found])
+    until = watched.followed.complete_until
+    found = alerts.of_model(stage.result, watched.changes, fitted_on, until, alerts.lacks_claims(watched.alerts))
+    # Faults of the data come first, since they would explain the rest.
+    return Health(watched, model, stage, [*watched.alerts, *found])
 
 
 def _as_json(found: object) -> list[shown.Record]:
@@ -134,6 +144,9 @@ def summary(health: Health) -> shown.Figures:
 
 def publish(pipeline: Pipeline, health: Health) -> shown.Health:
     watched = health.watch
+    log = AlertLog.of(pipeline.workspace, pipeline.study.name)
+    health = replace(health, alerts=log.marked(health.alerts, watched.as_of))
+    log.record_look(health.alerts, watched.as_of)
     found = results.record(health.stage.result)
     return {
         "alerts": _as_json(health.alerts),

@@ -12,14 +12,14 @@ from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting, scores
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.serving import line, model_card, monitoring, tracking
-from stablerisk.serving.alerts import lacks_claims
+from stablerisk.serving.alerts import after_contest, lacks_claims
 from stablerisk.serving.crosswalk_edits import carried_over, edited_crosswalk
 from stablerisk.serving.monitoring import Health, Watch
 from stablerisk.serving.pruning import keep_only_latest
 from stablerisk.serving.service import Action, Overtaken, Service
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.drift import Change
-from stablerisk.shared.stages.training import ContestRequest, ContestResult, Relevelling
+from stablerisk.shared.stages.training import ContestRequest, ContestResult, Monitoring
 from stablerisk.shared.study.model import Study
 
 
@@ -87,10 +87,9 @@ def _with_edits(request: ContestRequest, study: Study, in_service: UPath) -> Con
     return request.model_copy(update={"fit": fit, "crosswalk_is_edited": True})
 
 
-def _relevelling(watched: Watch, health: Health | None) -> Relevelling:
+def _for_contest(watched: Watch, health: Health | None) -> Monitoring:
     level = health.stage.result.level if health else None
-    is_needed = level is not None and level.needs_repair
-    return Relevelling(followed=watched.followed, is_needed=is_needed, may_fall=not lacks_claims(watched.trends))
+    return Monitoring(followed=watched.followed, level=level, claims_are_missing=lacks_claims(watched.alerts))
 
 
 def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: date) -> tuple[shown.Verdict, list[str]]:
@@ -103,10 +102,11 @@ def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: dat
     request = fitting.contest_request(pipeline, cohort, as_of, change, until, in_service)
     request = _with_edits(request, pipeline.study, in_service) if in_service else request
     health = monitoring.check(pipeline, watched, in_service) if in_service else None
-    contest = pipeline.stage(request.model_copy(update={"relevelling": _relevelling(watched, health)}))
+    contest = pipeline.stage(request.model_copy(update={"monitoring": _for_contest(watched, health)}))
     if contest.result.winner:
         model_card.write(pipeline, cohort, contest, search=asked.tune)
         health = health or monitoring.check(pipeline, watched, contest.folder / "model")
+        health = replace(health, alerts=after_contest(health.alerts, contest.result, as_of, asked.retrain.approval))
     published = monitoring.publish(pipeline, health) if health else None
     action = _record(pipeline, service, as_of, contest, health)
     assert action != "rolled_back"

@@ -26,12 +26,20 @@ class Clock:
     """
 
     seasons: bool
+    # From this day on it runs faster still.
+    surge_day: int | None = None
 
     def time(self, days: np.ndarray) -> np.ndarray:
-        return self._converted(days, _CALENDAR, _SEASONAL)
+        return self._stretched(self._converted(days, _CALENDAR, _SEASONAL), OUTCOME_SHIFT_HAZARD_RATIO)
 
     def days(self, time: np.ndarray) -> np.ndarray:
-        return self._converted(time, _SEASONAL, _CALENDAR)
+        return self._converted(self._stretched(time, 1 / OUTCOME_SHIFT_HAZARD_RATIO), _SEASONAL, _CALENDAR)
+
+    def _stretched(self, time: np.ndarray, pace: float) -> np.ndarray:
+        if self.surge_day is None:
+            return time
+        start = self._converted(np.array(self.surge_day), _CALENDAR, _SEASONAL)
+        return np.asarray(time + (pace - 1) * np.maximum(time - start, 0))
 
     def _converted(self, values: np.ndarray, before: tuple[float, ...], after: tuple[float, ...]) -> np.ndarray:
         if not self.seasons:

@@ -157,11 +157,12 @@ def _chunk(simulation: Simulation, first: int, count: int) -> Patients:
     death = np.ceil(members.start + lifetime / np.maximum(death_rate, 1e-15))
 
     hazards_change = np.where("outcome" in simulation.shifts, shift_day, 1.5 * NEVER)
+    clock = Clock(simulation.seasons, day_number(simulation.shift_date) if simulation.surge else None)
     courses = []
     for outcome in population.outcomes:
         rate = outcome.yearly_rate / YEAR * np.exp(0.03 * (age - 52) + 0.2 * male + rng.normal(0, 0.3, count))
         effects = world.effects[outcome.name][:, male.astype(int)[:, None], problems]
-        hazard = make_hazard(Clock(simulation.seasons), rate, effects, onsets, members.entry, hazards_change)
+        hazard = make_hazard(clock, rate, effects, onsets, members.entry, hazards_change)
         courses.append(draw_course(rng, outcome, hazard))
     return Patients(
         id=100_000_001 + first + np.arange(count),

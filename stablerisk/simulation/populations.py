@@ -43,6 +43,8 @@ class Simulation(Section):
 
     # What happens to the patients.
     seasons: bool = False
+    # Diagnoses rise by half on the shift's date. An `outcome` shift raises the unseen onsets, and so shows slowly.
+    surge: bool = False
     leaving_by_record: bool = False
     already_ill: float = Field(0, ge=0, lt=1)
     turnover: bool = True

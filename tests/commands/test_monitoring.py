@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -15,17 +16,20 @@ from typer.testing import CliRunner
 from upath import UPath
 
 import stablerisk
-from benchmarks import alerts as benchmark
+from benchmarks.stepped_claims import CHANGE, SteppedClaims
 from stablerisk import InputError
 from stablerisk.cli import terminal
 from stablerisk.cli.commands import app
 from stablerisk.ray_training.monitoring.figures import binned_auroc
 from stablerisk.ray_training.monitoring.level import Series, present_level
 from stablerisk.serving import alerts, volume
+from stablerisk.serving.acknowledgements import AlertLog
 from stablerisk.serving.crosswalk_edits import edited_crosswalk
 from stablerisk.shared.days import first_of_month
 from stablerisk.shared.stages.evaluation import Estimate
 from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, MonitorResult, Scores, Volume, VolumeResult
+from stablerisk.shared.stages.training import ContestResult
+from stablerisk.shared.storage.workspace import Workspace
 from tests.commands.clinic import clinic_study, write_clinic
 from tests.studies import make_study, read
 
@@ -40,10 +44,11 @@ def study_of(folder="claims", **changes):
 
 @pytest.fixture(scope="module")
 def first(engines, tmp_path_factory):
-    """With seasons and late claims, the hazard doubles in April 2016. Returns each subject's relative hazard too."""
+    """With seasons and late claims, the hazard doubles in April 2016. Returns the true risks too."""
     root = tmp_path_factory.mktemp("monitored")
-    relative = benchmark.write_claims(root / "claims", 8000, rise=2, lag_days=30, seed=0, base_hazard=6)
-    return root, relative, stablerisk.retrain(study_of(root / "claims"), BEFORE, root / "workspace")
+    claims = SteppedClaims(8000, rise=2, lag_days=30, base_hazard=6)
+    claims.write(root / "claims")
+    return root, claims.true_risk(CHANGE), stablerisk.retrain(study_of(root / "claims"), BEFORE, root / "workspace")
 
 
 @pytest.fixture
@@ -84,8 +89,7 @@ def test_a_rise_is_alerted_and_repaired_before_any_of_its_labels_mature(first, s
     # The labels that mature next are mostly from before the rise, and must not undo the repair.
     stablerisk.retrain(served, "2016-11-01")
     risks = read(stablerisk.score(served, "2016-11-01")["predictions"])
-    truth = -np.expm1(-first[1][risks.subject_id] * 0.012 / 365 * 180 * 2)
-    assert risks.probability.mean() == pytest.approx(truth.mean(), rel=0.15)
+    assert risks.probability.mean() == pytest.approx(first[1][risks.subject_id].mean(), rel=0.15)
 
 
 def test_nothing_paid_after_the_date_is_seen(first, served):
@@ -96,12 +100,75 @@ def test_nothing_paid_after_the_date_is_seen(first, served):
         assert found[key] == first[2]["monitor"][key]
 
 
-def test_missing_claims_are_alerted_and_lower_no_risk(served):
+def test_missing_claims_are_alerted_and_lower_no_risk_until_someone_acknowledges_them(served):
     claims = pd.read_parquet("claims/outpatient.parquet")
     claims[(claims.SVCDATE < "2016-02-01") | (claims.ENROLID % 8 == 0)].to_parquet("claims/outpatient.parquet")
     run = stablerisk.retrain(served, AFTER)
     assert kinds(run["monitor"])[:2] == ["volume", "outcome"] and run["action"] == "kept"
     assert run["monitor"]["alerts"][0]["since"] == "2016-02-01"
+
+    Path("study.yaml").write_text(yaml.safe_dump(served.dump()))
+    done = CliRunner().invoke(app, ["acknowledge", "study.yaml", "--note", "A region was sold."])
+    assert done.exit_code == 0 and "Claims in" in done.stdout
+    assert {each["note"] for each in stablerisk.history(served)["acknowledgements"]} == {"A region was sold."}
+    done = CliRunner().invoke(app, ["retrain", "study.yaml", "--as-of", "2016-08-15", "--fail-on-alert", "--json"])
+    run = json.loads(done.stdout)
+    assert done.exit_code == 0 and run["monitor"]["alerts"][0]["acknowledged"] == AFTER
+    assert run["contest"]["risk_ratio"] < 0.5
+
+
+def test_an_acknowledgement_covers_only_the_change_that_was_shown(tmp_path):
+    day = date(2016, 6, 1)
+    fall = alerts.Alert("volume", date(2016, 2, 1), "", "", {"fewer claims: drugs": 2})
+    log = AlertLog.of(Workspace(tmp_path), "line")
+    with pytest.raises(InputError, match="Run `monitor` first"):
+        log.acknowledge(None, "")
+    log.record_look([fall], day)
+    for kind, message in {"outcome": "no outcome alert", "weather": "--kind must be"}.items():
+        with pytest.raises(InputError, match=message):
+            log.acknowledge(kind, "")
+    log.acknowledge("volume", "")
+    later = [
+        replace(fall, sizes={"fewer claims: drugs": 2.2}),
+        replace(fall, sizes={"fewer claims: drugs": 3}),
+        replace(fall, sizes=fall.sizes | {"fewer claims: labs": 2}),
+        replace(fall, since=date(2016, 9, 1)),
+    ]
+    marked = AlertLog.of(Workspace(tmp_path), "line").marked(later, date(2017, 1, 1))
+    assert [each.acknowledged for each in marked] == [day, None, None, None]
+
+
+@pytest.mark.parametrize(("ratio", "is_told"), [(1.53, True), (0.8, True), (1.03, False)])
+def test_a_promotion_that_moves_the_level_is_an_alert_of_its_own(ratio, is_told):
+    contest = ContestResult(winner="retrained", reason="", risk_ratio=ratio)
+    found = alerts.after_contest([], contest, CHANGE, waits=False)
+    assert [f"{ratio:.2f} times" in alert.what for alert in found if alert.kind == "outcome"] == [True] * is_told
+
+
+def test_a_first_model_says_that_its_level_was_moved(served):
+    run = stablerisk.retrain(study_of(name="another line"), AFTER)
+    assert kinds(run["monitor"]) == ["outcome"] and run["monitor"]["alerts"][0]["since"] == str(CHANGE)
+
+
+@pytest.mark.parametrize("effect", ["new_effect", "seasonal_effect"])
+def test_a_new_risk_factor_is_learned_before_its_labels_mature_and_a_season_s_is_not(engines, tmp_path, effect):
+    claims = SteppedClaims(12_000, lag_days=10, base_hazard=5, **{effect: 5})
+    claims.write(tmp_path / "claims")
+    study = study_of(tmp_path / "claims", **{"cohort.design": DESIGN | {"start": "2014-01-01"}})
+    stablerisk.retrain(study, BEFORE, tmp_path)
+    # The latest matured date is July 2015, whose horizon ended long before the change.
+    run = stablerisk.retrain(study, "2016-07-01", tmp_path)
+    assert run["judged_from"] == "2015-07-01"
+    assert (run["contest"]["winner"] == "updated") == (effect == "new_effect")
+    if effect == "seasonal_effect":
+        return
+    # The next labels to mature are half from before the change, and must not undo it.
+    stablerisk.retrain(study, "2016-09-01", tmp_path)
+    old, new = (read(stablerisk.score(study, day, tmp_path)["predictions"]) for day in ("2016-06-30", "2016-09-01"))
+    errors = [
+        ((each.probability - claims.true_risk(CHANGE)[each.subject_id].to_numpy()) ** 2).mean() for each in (old, new)
+    ]
+    assert errors[1] < errors[0] / 2
 
 
 def test_a_winner_can_wait_for_approval(served):
@@ -143,7 +210,7 @@ def test_rows_with_dates_of_their_own_are_monitored_without_enrolment(engines, t
 
 
 def test_a_work_list_of_a_blend(engines, tmp_path):
-    benchmark.write_claims(tmp_path / "claims", 2500, rise=1, lag_days=0, seed=0, base_hazard=6)
+    SteppedClaims(2500, lag_days=0, base_hazard=6).write(tmp_path / "claims")
     for path in (tmp_path / "claims").iterdir():
         table = pd.read_parquet(path)
         table.assign(ENROLID="=" + table.ENROLID.astype(str)).to_parquet(path)
@@ -207,7 +274,8 @@ def test_the_other_alerts_say_since_when():
             accuracy=[Accuracy(date=day, auroc=estimate(auroc, 0.03), **counts) for day, auroc in aurocs],
             groups=[GroupHealth(change=estimate(1 + 6 * moved, 0.2), changed_since=days[1], **group)],
         )
-        return {alert.kind: alert.since for alert in alerts.alerts(health, trends, [], days[1], days[-1])}
+        found = [*alerts.of_volume(trends), *alerts.of_model(health, [], days[1], days[-1], False)]
+        return {alert.kind: alert.since for alert in found}
 
     assert alerted(0.01) == {}
     assert alerted(0.1) == {"accuracy": days[3], "codes": days[2], "scores": days[2], "group": days[1]}

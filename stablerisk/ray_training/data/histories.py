@@ -54,7 +54,12 @@ class Histories:
 
     def first_after(self, subjects: np.ndarray, days: Any) -> np.ndarray:
         """Where each subject's visits after the day begin: the end of the history on that day."""
-        return np.searchsorted(self._keys, subjects.astype(np.int64) * _DAY_RANGE + days, side="right")
+        keys = subjects.astype(np.int64) * _DAY_RANGE + days
+        # Rows come in the order of their hashes, and a search in sorted order is several times faster.
+        order = np.argsort(keys)
+        places = np.empty(len(keys), np.int64)
+        places[order] = np.searchsorted(self._keys, keys[order], side="right")
+        return places
 
     def first(self, subjects: np.ndarray) -> np.ndarray:
         return self.first_after(subjects, -_DAY_RANGE // 2)

@@ -43,7 +43,7 @@ class Tally:
         )
 
 
-def _months(days: np.ndarray) -> np.ndarray:
+def months_of(days: np.ndarray) -> np.ndarray:
     return np.asarray(days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64))
 
 
@@ -60,13 +60,17 @@ def days_within(day: np.ndarray, end: np.ndarray, first: int, last: int) -> np.n
     return np.asarray(np.clip(end, first - 1, last) - np.clip(day, first - 1, last))
 
 
+def days_at_risk(day: np.ndarray, days: np.ndarray, event: pd.Series, horizon: int, last_day: int) -> np.ndarray:
+    """A model's risk allows for death, so the dead go on counting towards what it expects."""
+    return np.where(event == "death", np.minimum(horizon, last_day - day), days)
+
+
 def _scored(model: Model, rows: Rows, followed: FollowedRows) -> pd.DataFrame:
     table = rows.table
     day = rows["day"].astype(np.int64)
     horizon = model.horizon_days
     logits = model.logits(rows).astype(float)
-    # The model's risk allows for death, so the dead go on counting towards what it expects.
-    days = np.where(table.event == "death", np.minimum(horizon, day_number(followed.last_day) - day), rows["days"])
+    days = days_at_risk(day, rows["days"], table.event, horizon, day_number(followed.last_day))
     is_matured = day + horizon <= day_number(followed.complete_until)
     weight = np.nan_to_num(rows["weight"].astype(float)) * is_matured
     is_case = (table.event == "outcome").to_numpy(bool)
@@ -76,7 +80,7 @@ def _scored(model: Model, rows: Rows, followed: FollowedRows) -> pd.DataFrame:
     unknown, codes = model.vocabulary.unknown_by_row(rows, RECENT_DAYS).T
     columns = {
         "person": pd.factorize(table.subject_id)[0],
-        "date": day if followed.shared_dates else _first_days(_months(day) // 3 * 3),
+        "date": day if followed.shared_dates else _first_days(months_of(day) // 3 * 3),
         "bin": np.round(logits / BIN_WIDTH).astype(np.int64),
         "day": day,
         "end": day + days,
@@ -100,19 +104,19 @@ def _scored(model: Model, rows: Rows, followed: FollowedRows) -> pd.DataFrame:
 
 def _by_month(scored: pd.DataFrame, last_month: int) -> pd.DataFrame:
     day, end, daily = (scored[name].to_numpy() for name in ("day", "end", "daily"))
-    months = np.arange(int(_months(day.min() + 1)), last_month + 1)
+    months = np.arange(int(months_of(day.min() + 1)), last_month + 1)
     expected = []
     for first, following in zip(_first_days(months), _first_days(months + 1), strict=True):
         is_open = (day < following) & (end >= first)
         expected.append(daily[is_open] @ days_within(day[is_open], end[is_open], first, following - 1))
     cases = scored[scored.is_case]
-    of_people = cases.groupby([_months(cases.end.to_numpy()), cases.person]).size()
+    of_people = cases.groupby([months_of(cases.end.to_numpy()), cases.person]).size()
     known_then = scored.end_a_year_ago.dropna().to_numpy().astype(np.int64)
     counts = {
         "observed": of_people.groupby(level=0).sum(),
         "people": of_people.groupby(level=0).size(),
         "squares": (of_people**2).groupby(level=0).sum(),
-        "known_a_year_ago": pd.Series(_months(known_then)).value_counts(),
+        "known_a_year_ago": pd.Series(months_of(known_then)).value_counts(),
     }
     return pd.DataFrame(counts).reindex(months).fillna(0).assign(expected=expected).rename_axis("month")
 

@@ -8,9 +8,11 @@ from importlib import import_module
 from typing import Any
 
 from stablerisk.ray_training.ray import startup
+from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import WARM_UP_VARIABLE, Handlers, Job
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.monitoring import MonitorRequest
+from stablerisk.shared.stages.score_effects import ScoreEffectsRequest
 from stablerisk.shared.stages.training import (
     ComingFit,
     CompareRequest,
@@ -62,12 +64,25 @@ def _by_shard(stage: str, job: Job[Any]) -> Result:
     return run(job, partial(tasks.over_shards, job))
 
 
+def _score(job: Job[ScoreRequest]) -> Result:
+    from stablerisk.ray_training.ray import runtime, tasks
+    from stablerisk.ray_training.stages import scoring
+
+    if startup.is_embedded():
+        return scoring.run(job, device=runtime.own_device(job.ray, runtime.has_network(job)))
+    _start_ray(job)
+    resources = runtime.task_resources(job.ray, runtime.has_network(job))
+    return scoring.run(job, partial(tasks.over_shards, job, resources=resources), runtime.device_of(resources))
+
+
 def _validate(job: Job[ValidateRequest]) -> Result:
     if not startup.is_embedded() or (job.ray.workers or 1) > 1:
         return _fit_on_workers(job)
-    from stablerisk.ray_training.stages.local import WITHOUT_RAY
+    from stablerisk.ray_training.fitting.loop import Context
+    from stablerisk.ray_training.ray import runtime
+    from stablerisk.ray_training.stages import validation
 
-    return WITHOUT_RAY[type(job.request)](job)
+    return validation.run(job, Context(device=runtime.own_device(job.ray, runtime.has_network(job))))
 
 
 def _explain(job: Job[ExplainRequest]) -> Result:
@@ -83,7 +98,11 @@ def warm_up() -> None:
     # Starting Ray is mostly waiting for its processes.
     loading = threading.Thread(target=import_module, args=["torch"])
     loading.start()
-    startup.start()
+    try:
+        startup.start()
+    except InputError:
+        # The first stage that needs Ray will report it.
+        return
     loading.join()
     from stablerisk.ray_training.ray import trainer
 
@@ -96,8 +115,9 @@ HANDLERS: Handlers = {
     ContestRequest: _fit_on_workers,
     TuneRequest: _tune,
     CompareRequest: _compare,
-    ScoreRequest: partial(_by_shard, "scoring"),
+    ScoreRequest: _score,
     MonitorRequest: partial(_by_shard, "monitoring"),
+    ScoreEffectsRequest: partial(_by_shard, "score_effects"),
     ReasonsRequest: partial(_by_shard, "reasons"),
     ExplainRequest: _explain,
     ValidateRequest: _validate,

@@ -222,6 +222,7 @@ def run(job: Job[ContestRequest], context: Context) -> ContestResult:
     request = job.request
     group = context.group
     in_service = load_model(job.workspace / request.in_service, job.trusted) if request.in_service else None
+    in_service = in_service and in_service.to(context.device)
     its_inputs = [in_service.vocabulary.features] if in_service else []
     experiment = Experiment.load(request.fit, job.workspace, context, others=its_inputs)
     known = labelled(fitting_rows(experiment.rows, request.fit.train.only))

@@ -11,6 +11,7 @@ from stablerisk.ray_training.stages import (
     explanation,
     monitoring,
     reasons,
+    score_effects,
     scoring,
     training,
     validation,
@@ -18,6 +19,7 @@ from stablerisk.ray_training.stages import (
 from stablerisk.shared.jobs import Handlers, Job
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.monitoring import MonitorRequest
+from stablerisk.shared.stages.score_effects import ScoreEffectsRequest
 from stablerisk.shared.stages.training import (
     CompareRequest,
     CompareResult,
@@ -56,6 +58,7 @@ WITHOUT_RAY: Handlers = {
     CompareRequest: _compare,
     ScoreRequest: scoring.run,
     MonitorRequest: monitoring.run,
+    ScoreEffectsRequest: score_effects.run,
     ReasonsRequest: reasons.run,
     ExplainRequest: explanation.run,
 }

@@ -18,8 +18,10 @@ from stablerisk.shared.storage.model_files import read_description
 def _tally_shard(
     request: MonitorRequest, workspace: UPath, trusted: tuple[str, ...], shards: int, shard: int
 ) -> Tally | None:
-    rows = load_rows(workspace, request.followed.cohort, shard, shards, split_only=False)
-    return tally(load_model(workspace / request.model, trusted), rows, request.followed, request.by)
+    model = load_model(workspace / request.model, trusted)
+    reads_care = model.vocabulary.features.reads_care
+    rows = load_rows(workspace, request.followed.cohort, shard, shards, split_only=False, with_care=reads_care)
+    return tally(model, rows, request.followed, request.by)
 
 
 def run(job: Job[MonitorRequest], each: Mapper = map) -> MonitorResult:

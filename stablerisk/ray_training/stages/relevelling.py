@@ -12,8 +12,8 @@ from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.monitoring.outcomes import LEVEL_SINCE, outcomes
 from stablerisk.ray_training.monitoring.tally import EVERYONE, Tally, tally
 from stablerisk.shared.privacy import FEWEST_PEOPLE
-from stablerisk.shared.stages.monitoring import Level
-from stablerisk.shared.stages.training import Relevelling
+from stablerisk.shared.stages.monitoring import FollowedRows, Level
+from stablerisk.shared.stages.training import Monitoring
 
 
 def is_ahead_of_labels(model: Model | None, judged_from: date) -> bool:
@@ -22,19 +22,23 @@ def is_ahead_of_labels(model: Model | None, judged_from: date) -> bool:
     return bool(since) and date.fromisoformat(str(since)) > judged_from - timedelta(days=YEAR)
 
 
-def relevelled(
-    model: Model, in_service: Model | None, asked: Relevelling, judged_from: date, workspace: UPath, group: Group
-) -> tuple[Model, Level | None]:
-    """With the level if it was moved. A winner always takes over a change that the model in service has followed."""
-    rows = load_rows(workspace, asked.followed.cohort, group.rank, group.size, split_only=False)
-    whole = Tally.total(group.gather(tally(model, rows, asked.followed)))
-    if whole is None:
-        return model, None
+def level_of(
+    winner: Model, in_service: Model | None, followed: FollowedRows, workspace: UPath, group: Group
+) -> Level | None:
+    reads_care = winner.vocabulary.features.reads_care
+    rows = load_rows(workspace, followed.cohort, group.rank, group.size, split_only=False, with_care=reads_care)
+    whole = Tally.total(group.gather(tally(winner, rows, followed)))
     since = in_service.about.get(LEVEL_SINCE) if in_service else None
-    _, level = outcomes(whole.of_group(EVERYONE), asked.followed, since)
-    if level is None or level.people < FEWEST_PEOPLE or (level.ratio.value < 1 and not asked.may_fall):
-        return model, None
-    if not (level.is_off or asked.is_needed or is_ahead_of_labels(in_service, judged_from)):
-        return model, None
+    return outcomes(whole.of_group(EVERYONE), followed, since)[1] if whole else None
+
+
+def is_to_be_applied(level: Level, monitoring: Monitoring, is_ahead: bool) -> bool:
+    """A winner always takes over a change that the model in service has followed."""
+    if level.people < FEWEST_PEOPLE or (level.ratio.value < 1 and monitoring.claims_are_missing):
+        return False
+    return level.is_off or monitoring.needs_repair or is_ahead
+
+
+def relevelled(model: Model, level: Level) -> Model:
     moved = model.recalibrated(level.intercept_change, 1.0)
-    return replace(moved, about={**model.about, LEVEL_SINCE: level.since.isoformat()}), level
+    return replace(moved, about={**model.about, LEVEL_SINCE: level.since.isoformat()})

@@ -11,8 +11,9 @@ from stablerisk.shared.stages.evaluation import Estimate, Lead, Metrics
 from stablerisk.shared.stages.training import ContestRequest, ContestResult
 
 IN_SERVICE = "in service"
-# A verdict hangs on an interval's end, which needs more replicates than a figure in a report.
-_REPLICATES = 1000
+_REPLICATES = 300
+# In standard errors: a 99% interval, since two challengers are tried on each of many dates.
+_WINS = 2.58
 _ALL_DATES = (
     "The latest matured date alone could not show that the model beats chance, so its metrics are those of the "
     "testing subjects on every matured date."
@@ -20,10 +21,10 @@ _ALL_DATES = (
 
 
 def winner(leads: dict[str, Lead], metric: str) -> str | None:
-    """The challenger with the best lead among those whose whole 95% interval is on the better side of 0."""
+    """The challenger with the best lead among those that are better beyond chance."""
     sign = 1 if metric in ("auroc", "auprc") else -1
     estimates: dict[str, Estimate] = {name: getattr(lead, metric) for name, lead in leads.items()}
-    clear = [name for name, lead in estimates.items() if min(sign * (lead.low or 0), sign * (lead.high or 0)) > 0]
+    clear = [name for name, lead in estimates.items() if sign * lead.value > _WINS * lead.error]
     return max(clear, key=lambda name: sign * estimates[name].value, default=None)
 
 
@@ -73,7 +74,8 @@ def on_challengers(
     judges = {name: _judge(table, name, request, group) for name in names}
     all_year = judged.assign(weight=judged.weight * season[judged.label.astype(int)])
     leads = {name: judges[name].lead(all_year, name, IN_SERVICE) for name in names if name != IN_SERVICE}
-    chosen = winner(leads, request.metric)
+    # An updated model has learned from the judged date, so it can win only on the recent follow-up.
+    chosen = winner({name: lead for name, lead in leads.items() if name != "updated"}, request.metric)
     better = f"the {chosen} model had a better {request.metric}"
     return ContestResult(
         winner=chosen,  # type: ignore[arg-type]
@@ -92,5 +94,6 @@ def with_details(result: ContestResult, table: pd.DataFrame, request: ContestReq
     table = comparisons.with_fitted_scores(table, label, table.fit_weight, request.scores, group)
     splits = TEST_SPLITS if _ALL_DATES in result.warnings else ("test_post",)
     judged = performance.judgeable(table[table.split.isin(splits)]).rename(columns={result.winner: "probability"})
-    judge = Judge(0.5, request.evaluate.bootstrap, request.seed, request.fit.shared_dates, group)
+    threshold = result.thresholds.get(result.winner, 0.5)
+    judge = Judge(threshold, request.evaluate.bootstrap, request.seed, request.fit.shared_dates, group)
     return result.model_copy(update={"details": breakdowns.details(judged, request.evaluate, judge, {})})

@@ -14,6 +14,8 @@ YEARS_WATCHED = 4
 RECENT_DAYS = 90
 # Less of a month than this says more about the pace of payment than about care.
 LEAST_COMPLETE = 0.4
+# A new model whose mean risk differs by this factor from the last one's upsets any fixed cut-off.
+MATERIAL_CHANGE = 1.1
 
 
 class Volume(Result):

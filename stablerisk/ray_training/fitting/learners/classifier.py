@@ -28,6 +28,7 @@ def _as_it_takes(estimator: Any, design: Any) -> Any:
 
 class Classifier(Learner):
     file_suffix = ".skops"
+    can_be_fine_tuned = False
 
     def __init__(self, shape: Shape, settings: Train) -> None:
         super().__init__(shape, settings)
