@@ -23,7 +23,7 @@ from stablerisk.shared.errors import EngineError, InputError
 from stablerisk.shared.jobs import SCRATCH_VARIABLE, WARM_UP_VARIABLE, Answer, Job, execute, write_job
 from stablerisk.shared.stages.base import Engine, Result
 from stablerisk.shared.stages.training import ComingFit
-from stablerisk.shared.storage.files import is_local, read_json, remove
+from stablerisk.shared.storage.files import is_local, read_json, remove, write_bytes
 from stablerisk.shared.storage.workspace import Workspace
 from stablerisk.shared.study.model import Spark, Study
 
@@ -95,7 +95,8 @@ class Engines:
             raise InputError(answer["input_error"])
         if "engine_error" in answer:
             cause = answer["engine_error"]
-            raise EngineError(f"The {request.stage} stage failed: {cause}. The engine's log is {log}.")
+            kept = log if is_local(workspace.root) else _copied(log, workspace.root / "logs" / f"{folder.name}.log")
+            raise EngineError(f"The {request.stage} stage failed: {cause}. The engine's log is {kept}.")
         return request.result_type.model_validate(answer["result"])
 
     def execute(self, job: Job[Any], folder: UPath, log: Path) -> Answer:
@@ -151,6 +152,15 @@ class Engines:
     def close(self) -> None:
         while self._running:
             self._running.popitem()[1].stop()
+
+
+def _copied(log: Path, place: UPath) -> UPath | Path:
+    """This machine may be a pod or a cluster's node, whose disk will not last."""
+    try:
+        write_bytes(place, log.read_bytes())
+    except OSError:
+        return log
+    return place
 
 
 def callers_session() -> Any:

@@ -21,6 +21,7 @@ from upath import UPath
 
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.base import Request, Result
+from stablerisk.shared.storage.access import writing_in
 from stablerisk.shared.storage.files import read_json, write_json
 from stablerisk.shared.study.model import Ray, Spark
 
@@ -90,7 +91,8 @@ def execute(job_folder: str, handlers: Handlers, progress: Callable[..., None] |
         trusted=tuple(content["trusted"]),
     )
     try:
-        answer: Answer = {"result": handlers[request_type](job).model_dump(mode="json")}
+        with writing_in(job.workspace):
+            answer: Answer = {"result": handlers[request_type](job).model_dump(mode="json")}
     except InputError as error:
         answer = {"input_error": str(error)}
     except Exception as error:

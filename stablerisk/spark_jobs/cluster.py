@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import polars as pl
 
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.storage import credentials
+from stablerisk.shared.storage.access import current_umask
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -77,13 +79,14 @@ def _spare_modules_from_collection(module_count: int) -> None:
     gc.freeze()
 
 
-def as_task(function: Callable[..., Iterable[Any]]) -> Callable[..., Iterator[Any]]:
-    """Executors get the driver's storage credentials with the task, and so not through Spark's settings or logs."""
-    credentials = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-    files = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
+def as_task(function: Callable[..., Iterable[Any]], on_s3: bool) -> Callable[..., Iterator[Any]]:
+    """Executors get the driver's umask and credentials with the task, and so not through Spark's settings or logs."""
+    lent = credentials.to_lend() if on_s3 else {}
+    umask = current_umask()
 
     def run(*arguments: Any) -> Iterator[Any]:
-        os.environ.update({name: value for name, value in credentials.items() if name not in files} | os.environ)
+        credentials.borrow(lent)
+        os.umask(umask)
         _spare_modules_from_collection(len(sys.modules))
         try:
             yield from function(*arguments)
@@ -111,8 +114,9 @@ def _collect(answers: "RDD[Any]", partitions: list[int] | None = None) -> Any:
 class Shuffle:
     """Parcels that Spark has sent to their partitions, and keeps on its disks for every use of them."""
 
-    def __init__(self, parcels: "RDD[tuple[int, Any]]", partitions: int) -> None:
+    def __init__(self, parcels: "RDD[tuple[int, Any]]", partitions: int, on_s3: bool) -> None:
         self.partitions = partitions
+        self._on_s3 = on_s3
         # Each parcel carries its sender and its turn, so that a partition gets them in one order in every run.
         numbered = parcels.mapPartitionsWithIndex(
             lambda sender, sent: ((address, ((sender, turn), content)) for turn, (address, content) in enumerate(sent))
@@ -133,32 +137,33 @@ class Shuffle:
                 return ()
             return function(number, [content for _, content in in_order])
 
-        return self._sent.mapPartitionsWithIndex(as_task(run))
+        return self._sent.mapPartitionsWithIndex(as_task(run, self._on_s3))
 
     def gather(self, function: Callable[[int, list[Any]], Answer]) -> Answer:
         """The sum of `function` of each partition's number and parcels."""
         return _collect(self._each(lambda number, parcels: [function(number, parcels)]))  # type: ignore[no-any-return]
 
     def send_on(self, function: Callable[[int, list[Any]], Iterable[Parcel]], partitions: int) -> "Shuffle":
-        return Shuffle(self._each(function), partitions)
+        return Shuffle(self._each(function), partitions, self._on_s3)
 
 
 class Cluster:
-    def __init__(self, context: "SparkContext") -> None:
+    def __init__(self, context: "SparkContext", on_s3: bool = False) -> None:
         self._context = context
+        self.on_s3 = on_s3
 
     @property
     def cores(self) -> int:
         return self._context.defaultParallelism
 
     def _each(self, items: Sequence[Item], function: Callable[[Item], Iterable[Any]]) -> "RDD[Any]":
-        return self._context.parallelize(items, max(len(items), 1)).flatMap(as_task(function))
+        return self._context.parallelize(items, max(len(items), 1)).flatMap(as_task(function, self.on_s3))
 
     def add_up(self, items: Sequence[Item], function: Callable[[Item], Answer]) -> Answer:
         return _collect(self._each(items, lambda item: [function(item)]))  # type: ignore[no-any-return]
 
     def shuffle(self, items: Sequence[Item], send: Callable[[Item], Iterable[Parcel]], partitions: int) -> Shuffle:
-        return Shuffle(self._each(items, send), partitions)
+        return Shuffle(self._each(items, send), partitions, self.on_s3)
 
 
 def packed(frame: pl.DataFrame) -> bytes:

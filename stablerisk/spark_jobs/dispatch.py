@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from stablerisk.shared import engine_versions
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Handlers, Job
 from stablerisk.shared.stages.base import Result
@@ -24,7 +25,10 @@ def _on_spark(job: Job[Any]) -> Cluster:
     from stablerisk.spark_jobs.session import context_for
 
     job.progress("starting Spark")
-    return Cluster(context_for(job.spark))
+    context = context_for(job.spark)
+    engine_versions.SPARK.require(context.version)
+    places = (str(job.workspace), str(job.out), job.request.model_dump_json())
+    return Cluster(context, on_s3=any("s3://" in each for each in places))
 
 
 def handlers(cluster_for: Callable[[Job[Any]], Cluster]) -> Handlers:

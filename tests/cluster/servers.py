@@ -1,147 +1,72 @@
-"""A Spark standalone cluster, a Ray head and an S3 server, on loopback, each ended by its own process group's id."""
+"""An S3 server, a Spark standalone cluster and a Ray cluster, on the test's machines."""
 
-import itertools
 import json
-import os
-import signal
-import socket
-import subprocess
-import time
-from contextlib import contextmanager, suppress
+import sys
 from pathlib import Path
 
-import psutil
 import pyspark
 
 from stablerisk.pipeline.engine_commands import ray_environment
+from tests.cluster.machines import DISK, GATEWAY, PROJECT
+from tests.cluster.processes import listens, server, wait_until_ready
 
-CACHE = Path(__file__).parents[2] / ".cache"
+CACHE = PROJECT / ".cache"
+SPARK_HOME = Path(pyspark.__file__).parent
 # Short jobs would spend most of their time in the verifier.
 QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+SPARK_MASTER = f"spark://{GATEWAY}:7077"
+_SPARK = {
+    "SPARK_HOME": str(SPARK_HOME),
+    "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
+    "SPARK_DAEMON_JAVA_OPTS": QUICK_JAVA,
+}
+S3_ENDPOINT = f"http://{GATEWAY}:8333"
+# With this at 0, Ray never looks for its address by way of a public one. Only `ray start --address` needs a 1.
+_MANY_NODES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+_JOIN = f"import os; from ray.scripts.scripts import main; os.environ['{_MANY_NODES}'] = '0'; main()"
 
 
-# Below the range from which the system hands out ports, in a network that has no other user.
-free_port = itertools.count(20_000).__next__
-
-
-def wait_for(condition, seconds=600):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
-    return found
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def server(command, log, port=None, environment=None, answer=None):
-    """Standard output goes to the file `answer`, or else to the log."""
-    with open(log, "ab") as errors, open(answer or log, "ab") as output:
-        command = list(map(str, command))
-        process = subprocess.Popen(
-            command, env=os.environ | (environment or {}), stdout=output, stderr=errors, start_new_session=True
-        )
-    try:
-        if port:
-            wait_for(lambda: process.poll() is not None or _listens(port))
-            assert process.poll() is None, Path(log).read_text()
-        yield psutil.Process(process.pid)
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for child in psutil.Process(process.pid).children(recursive=True):
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def start_s3(stack, folder, key, secret):
-    """The server's address."""
-    identity = {
-        "name": "test",
-        "credentials": [{"accessKey": key, "secretKey": secret}],
-        "actions": ["Admin", "Read", "Write", "List"],
-    }
+def start_s3(network, key, secret):
+    folder = network.folder / "s3"
+    folder.mkdir()
+    identity = {"name": "test", "credentials": [{"accessKey": key, "secretKey": secret}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
-    command = [CACHE / "seaweedfs/bin/weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-    command += [
-        "-master.telemetry=false",
-        "-s3.port.iceberg=0",
-        "-master.volumeSizeLimitMB=64",
-        "-volume.max=100",
-        f"-s3.config={folder / 's3.json'}",
-    ]
-    stack.enter_context(
-        server([*command, *(f"-{name}={port}" for name, port in ports.items())], folder / "s3.log", ports["s3.port"])
-    )
-    return f"http://127.0.0.1:{ports['s3.port']}"
+    command = [CACHE / "seaweedfs/bin/weed", "server", "-s3", f"-dir={folder}", f"-ip={GATEWAY}", f"-ip.bind={GATEWAY}"]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=100"]
+    log = network.folder / "s3.log"
+    process = network.stack.enter_context(server([*command, f"-s3.config={folder / 's3.json'}"], log))
+    wait_until_ready(process, log, lambda: listens(GATEWAY, 8333))
 
 
-def start_spark(stack, folder):
-    """The master's address, and the workers' processes."""
-    home, port = Path(pyspark.__file__).parent, free_port()
-    environment = {"SPARK_HOME": str(home), "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
-    environment["SPARK_DAEMON_JAVA_OPTS"] = QUICK_JAVA
-    address, launcher = f"spark://127.0.0.1:{port}", home / "bin/spark-class"
-    master = [
-        launcher,
-        "org.apache.spark.deploy.master.Master",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--webui-port",
-        0,
-    ]
-    stack.enter_context(server(master, folder / "master.log", port, environment))
-    worker = [
-        launcher,
-        "org.apache.spark.deploy.worker.Worker",
-        "--host",
-        "127.0.0.1",
-        "--webui-port",
-        0,
-        "--cores",
-        1,
-        "--memory",
-        "2g",
-    ]
-    return address, [
-        stack.enter_context(
-            server([*worker, "--work-dir", folder / f"work{n}", address], folder / f"worker{n}.log", None, environment)
-        )
-        for n in range(2)
-    ]
+def _spark_daemon(name, address, *options):
+    launcher = SPARK_HOME / "bin/spark-class"
+    return [launcher, f"org.apache.spark.deploy.{name}", "--host", address, "--webui-port", 0, *options]
 
 
-def start_ray(stack, folder):
-    """The job server's address, and the head's process. `folder` must have a short path, for Ray's sockets."""
-    environment, port = ray_environment(folder), free_port()
-    del environment["RAY_ADDRESS"]
-    command = [
-        "ray",
-        "start",
-        "--head",
-        "--block",
-        "--node-ip-address=127.0.0.1",
-        f"--port={free_port()}",
-        "--num-cpus=2",
-    ]
-    command += [
-        f"--dashboard-port={port}",
-        f"--temp-dir={folder}",
-        "--object-store-memory=200000000",
-        "--disable-usage-stats",
-    ]
-    command += [f"--dashboard-agent-listen-port={free_port()}"]
-    head = stack.enter_context(server(command, folder / "head.log", port, environment))
-    wait_for(lambda: "Ray runtime started" in (folder / "head.log").read_text())
-    return f"http://127.0.0.1:{port}", head
+def start_spark(network, stack):
+    """The workers' machines, which have no credentials."""
+    log = network.folder / "master.log"
+    master = stack.enter_context(server(_spark_daemon("master.Master", GATEWAY), log, _SPARK))
+    wait_until_ready(master, log, lambda: listens(GATEWAY, 7077))
+    options = ["--cores", 1, "--memory", "2g", "--work-dir", DISK / "work", SPARK_MASTER]
+    environment = _SPARK | {"SPARK_LOCAL_DIRS": str(DISK), "AWS_EC2_METADATA_DISABLED": "true"}
+    return [network.start(lambda own: _spark_daemon("worker.Worker", own, *options), environment) for _ in range(2)]
+
+
+def start_ray_node(network, credentials, head=None):
+    """With one core, so that each training worker has a machine. Without `head`, the head itself."""
+    quiet = {name: value for name, value in ray_environment(network.folder).items() if name.startswith("RAY_")}
+    environment = quiet | credentials | {"RAY_ADDRESS": None, _MANY_NODES: "1" if head else "0"}
+    # Each process that Ray starts ahead of need costs a second.
+    environment["RAY_enable_worker_prestart"] = "0"
+    # The machines see the whole host's memory, and would end their workers for what its other programs hold.
+    environment["RAY_memory_monitor_refresh_ms"] = "0"
+
+    def command(own):
+        role = [f"--address={head.address}:6379"] if head else ["--head", f"--dashboard-host={own}"]
+        options = [f"--node-ip-address={own}", "--num-cpus=1", "--object-store-memory=100000000"]
+        return [sys.executable, "-c", _JOIN, "start", "--block", "--disable-usage-stats", *role, *options]
+
+    node = network.start(command, environment, {"ray_bootstrap_config.yaml": "{}"})
+    wait_until_ready(node.process, node.log, lambda: "Ray runtime started" in node.log.read_text())
+    return node

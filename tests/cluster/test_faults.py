@@ -7,7 +7,6 @@ import sys
 from datetime import date
 
 import pandas as pd
-import psutil
 import pytest
 from upath import UPath
 
@@ -17,7 +16,7 @@ from stablerisk.pipeline import fitting
 from stablerisk.shared.errors import EngineError
 from stablerisk.shared.jobs import Job, write_job
 from stablerisk.shared.stages.ingest import SnapshotRequest
-from tests.cluster import servers
+from tests.cluster.processes import is_gone, server, wait_for
 
 pytestmark = pytest.mark.cluster
 # The command, what shows that its stage is under way, and whether to kill the engine's driver or the command itself.
@@ -32,24 +31,17 @@ def committed(workspace):
     return {path: path.read_bytes() for path in workspace.glob("*/*/done.json")}
 
 
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def kill_midway(arguments, study, workspace, under_way, victim):
     """Runs the command until `under_way` holds, and kills it. Its log is `log`, beside the workspace."""
     file, before = workspace.with_name("study.yaml"), committed(workspace)
     file.write_text(json.dumps(study.dump()))
     command = [sys.executable, "-m", "stablerisk", *arguments, file, "--workspace", workspace]
-    with servers.server(command, workspace.with_name("log")) as process:
-        servers.wait_for(lambda: under_way() or is_gone(process))
+    with server(command, workspace.with_name("log")) as process:
+        wait_for(lambda: under_way() or is_gone(process))
         started = [process, *process.children(recursive=True)]
         for each in [process] if victim == "command" else process.children():
             each.kill()
-        servers.wait_for(lambda: all(map(is_gone, started)), 180)
+        wait_for(lambda: all(map(is_gone, started)), 180)
     assert len(started) > 1 and committed(workspace) == before
 
 
@@ -119,8 +111,8 @@ def test_a_submitted_job_ends_when_its_command_has_withdrawn_it(tmp_path):
         "from stablerisk.shared.stages.ingest import SnapshotRequest; "
         "serve({SnapshotRequest: lambda job: job.progress('') or time.sleep(900)})"
     )
-    with servers.server([sys.executable, "-c", script, tmp_path], tmp_path / "log") as process:
-        servers.wait_for((tmp_path / "progress.json").exists)
+    with server([sys.executable, "-c", script, tmp_path], tmp_path / "log") as process:
+        wait_for((tmp_path / "progress.json").exists)
         assert not is_gone(process)
         (tmp_path / "job.json").unlink()
-        servers.wait_for(lambda: is_gone(process), 60)
+        wait_for(lambda: is_gone(process), 60)

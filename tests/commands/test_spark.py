@@ -115,3 +115,6 @@ def test_a_task_s_refusal_and_a_missing_table_reach_the_user_as_such(spark, in_t
         stablerisk.ingest(make_study(tmp_path / "claims"), tmp_path / "workspace")
     with pytest.raises(InputError, match="catalog cannot give"):
         stablerisk.ingest(make_study("", {"source": {"format": "omop", "catalog": "absent"}}), tmp_path / "workspace")
+    events = {"table": f"delta.`{tmp_path}`", "subject": "id", "date": "day", "code": "code", "system": "icd"}
+    with pytest.raises(InputError, match=f"lacks Delta Lake. Add its release for Spark {spark.version}"):
+        stablerisk.ingest(make_study("", {"source": {"format": "table", "events": [events]}}), tmp_path / "workspace")

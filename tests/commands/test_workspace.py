@@ -35,6 +35,19 @@ def test_a_folder_that_we_did_not_make_keeps_its_mode_and_what_we_add_is_private
     assert len(ours) > 5 and [path.name for path in ours if mode(path) & 0o077] == []
 
 
+def test_all_that_is_added_to_a_group_s_workspace_is_for_that_group_alone(engines, tmp_path):
+    team = tmp_path / "team"
+    team.mkdir()
+    team.chmod(0o2770)
+    assert mode(Workspace(team / "mine").root) & 0o077 == 0
+    (team / "ours").mkdir()
+    (team / "ours").chmod(0o2770)
+    stablerisk.retrain(clinic_study(write_clinic(tmp_path / "claims")), "2014-01-15", team / "ours")
+    added = list((team / "ours").rglob("*"))
+    assert len(added) > 50
+    assert [str(path) for path in added if mode(path) != (0o2770 if path.is_dir() else 0o660)] == []
+
+
 def test_a_second_command_says_what_it_waits_for_and_history_does_not_wait(tmp_path, capsys):
     study = clinic_study("absent")
     with ThreadPoolExecutor() as threads, Workspace(tmp_path).locked("retrain"):

@@ -34,7 +34,8 @@ def _trial(settings: dict[str, Any], job: Job[TuneRequest], resources: dict[str,
         tune.report({"loss": done["loss"], "final": True})
         return
     fit = job.request.fit.with_settings(settings)
-    context = Context(device=runtime.task_device(resources))
+    runtime.begin_work(resources["CPU"], job.workspace)
+    context = Context(device=runtime.device_of(resources))
     # The losses of several models make no one curve for the scheduler to cut short.
     adapts = fit.has_shift or job.request.judged_from is not None
     if not (fit.train.needs.several_fits and adapts) and len(fit.train.backbones) == 1:

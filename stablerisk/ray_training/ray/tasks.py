@@ -35,7 +35,8 @@ def _results(job: Job[Any], label: str, pending: list[ray.ObjectRef]) -> list[An
 
 
 def _fit_cell(resources: dict[str, float], cell: Cell, workspace: UPath, out: UPath) -> None:
-    cells.fit_cell(cell, workspace, out, Context(device=runtime.task_device(resources)))
+    runtime.begin_work(resources["CPU"], workspace)
+    cells.fit_cell(cell, workspace, out, Context(device=runtime.device_of(resources)))
 
 
 def compare(job: Job[CompareRequest]) -> CompareResult:
@@ -46,11 +47,14 @@ def compare(job: Job[CompareRequest]) -> CompareResult:
     return CompareResult(cells=len(_results(job, "fitting the grid", pending)))
 
 
-def _on_shard(resources: dict[str, float], function: Callable[[int], Any], shard: int) -> Any:
-    runtime.task_device(resources)
+def _on_shard(resources: dict[str, float], workspace: UPath, function: Callable[[int], Any], shard: int) -> Any:
+    runtime.begin_work(resources["CPU"], workspace)
     return function(shard)
 
 
-def over_shards(job: Job[Any], function: Callable[[int], Any], shards: list[int]) -> list[Any]:
-    resources = runtime.task_resources(job.ray, neural=False)
-    return _results(job, "scoring", [_submit(resources, _on_shard, function, shard) for shard in shards])
+def over_shards(
+    job: Job[Any], function: Callable[[int], Any], shards: list[int], resources: dict[str, float] | None = None
+) -> list[Any]:
+    resources = resources or runtime.task_resources(job.ray, neural=False)
+    pending = [_submit(resources, _on_shard, job.workspace, function, shard) for shard in shards]
+    return _results(job, "scoring", pending)

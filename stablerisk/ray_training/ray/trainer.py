@@ -85,7 +85,9 @@ def dismiss_standby() -> None:
 
 
 def run_on_workers(job: Job[TrainRequest | ContestRequest | ValidateRequest]) -> Result:
-    scaling, threads = _scaling(job.ray, not isinstance(job.request, ValidateRequest) and job.request.fit.train.neural)
+    request = job.request
+    neural = runtime.has_network(job) if isinstance(request, ValidateRequest) else request.fit.train.neural  # type: ignore[arg-type]
+    scaling, threads = _scaling(job.ray, neural)
     folder = job.out / f"ray-{uuid.uuid4().hex[:8]}"
     assignment = Assignment(job, threads, folder / "answer.json")
     job.progress("starting the workers")

@@ -1,6 +1,5 @@
 """What a worker of Ray Train runs."""
 
-import os
 import time
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -36,8 +35,7 @@ def work(config: dict[str, Assignment]) -> None:
     assignment = config["assignment"]
     device = get_device()
     group = TorchGroup(device) if ray.train.get_context().get_world_size() > 1 else Group()
-    runtime.limit_threads(assignment.threads)
-    os.umask(0o077)
+    runtime.begin_work(assignment.threads, assignment.job.workspace)
     job = replace(assignment.job, progress=lambda *_: None) if group.rank else assignment.job
     context = Context(group=group, device=device, checkpoint=FileCheckpoint(job.out / "checkpoints"))
     try:

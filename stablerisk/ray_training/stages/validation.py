@@ -133,7 +133,7 @@ def run(job: Job[ValidateRequest], context: Context) -> ValidateResult:
     request = job.request
     group = context.group
     job.progress("loading histories")
-    model = load_model(job.workspace / request.model, job.trusted)
+    model = load_model(job.workspace / request.model, job.trusted).to(context.device)
     fitted_on = population.load(job.workspace / request.model)
     rows, left_out = _unseen_rows(job, model, fitted_on, group)
     who = "people in the rows that the model was not fitted on" if left_out else "people with a matured label"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 import uuid
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.storage import credentials
+from stablerisk.shared.storage.access import OF_A_GROUP, is_for_a_group
 
 
 def is_local(path: UPath | str) -> bool:
@@ -30,14 +33,18 @@ def locate(place: str | Path) -> UPath:
         path.fs.invalidate_cache()
     except ImportError:
         raise InputError(f"{text} needs the [s3] extra.") from None
+    credentials.resolved()
     return path
 
 
 def make_private_folder(folder: UPath) -> None:
-    """Folders that are missing are made for this user alone. Those that exist keep their modes."""
+    """Folders that are missing are made for this user, or for the workspace's group. Others keep their modes."""
     if is_local(folder) and not folder.is_dir():
         make_private_folder(folder.parent)
-        Path(str(folder)).mkdir(mode=0o700, exist_ok=True)
+        made = Path(str(folder))
+        made.mkdir(mode=0o700, exist_ok=True)
+        if is_for_a_group(made) and not made.stat().st_mode & stat.S_IWGRP:
+            made.chmod(OF_A_GROUP | stat.S_IRWXU)
 
 
 def write_bytes(path: UPath, content: bytes) -> None:
@@ -49,6 +56,8 @@ def write_bytes(path: UPath, content: bytes) -> None:
     draft = Path(f"{path}.{uuid.uuid4().hex}.tmp")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            if is_for_a_group(Path(str(path))):
+                draft.chmod(0o660)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

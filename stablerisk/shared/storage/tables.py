@@ -1,6 +1,5 @@
 """Delta tables. Tasks write Parquet files, and one atomic commit makes them the table's content."""
 
-import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.storage import credentials
 from stablerisk.shared.storage.files import is_local
 
 # Spark's tasks import this module for its Parquet files, and would wait for these two to load.
@@ -24,9 +24,11 @@ FileSizes = dict[str, int]
 
 
 def storage_options(table: UPath) -> dict[str, str] | None:
-    """Credentials come from the environment; an endpoint that the user wrote as http is allowed to be http."""
-    plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
-    return {"allow_http": "true"} if plain_http and not is_local(table) else None
+    """On AWS, deltalake finds and renews credentials itself. At another endpoint it reads no profile or token file."""
+    found = {} if is_local(table) else credentials.resolved()
+    if "AWS_ENDPOINT_URL" not in found:
+        return None
+    return found | {"allow_http": str(found["AWS_ENDPOINT_URL"].startswith("http://")).lower()}
 
 
 def exists(table: UPath) -> bool:

@@ -14,13 +14,13 @@ from filelock import FileLock, Timeout
 from upath import UPath
 
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.storage.access import MARKER, workspace_umask, writing_in
 from stablerisk.shared.storage.files import is_local, locate, make_private_folder, read_json, write_json
 from stablerisk.shared.storage.lease import lease
 from stablerisk.shared.version import __version__
 
 FORMAT = 2
 DONE = "done.json"
-_MARKER = "workspace.json"
 
 
 def digest(*values: object) -> str:
@@ -32,32 +32,32 @@ def stage_key(*values: object) -> str:
 
 
 @cache
-def _lock_for(path: str) -> FileLock:
-    return FileLock(path, mode=0o600)
+def _lock_for(path: str, mode: int) -> FileLock:
+    return FileLock(path, mode=mode)
 
 
 class Workspace:
-    """A folder that was there already keeps its mode and its other files. What we add is for the user alone."""
+    """A folder that was there already keeps its mode and its other files. `access` says whom our own are for."""
 
     def __init__(self, root: str | Path) -> None:
         self.root = locate(root)
         try:
-            if read_json(self.root / _MARKER) is None:
+            if read_json(self.root / MARKER) is None:
                 self.mark_current()
             stored_format = self.format
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise InputError(f"Cannot use {self.root} as the workspace: {error.strerror}.") from None
         except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.root} is not a workspace folder: its {_MARKER} is not ours.") from None
+            raise InputError(f"{self.root} is not a workspace folder: its {MARKER} is not ours.") from None
         if stored_format > FORMAT:
             raise InputError(f"{self.root} was written by a later stablerisk (format {stored_format}). Upgrade.")
 
     @property
     def format(self) -> int:
-        return int(read_json(self.root / _MARKER)["format"])
+        return int(read_json(self.root / MARKER)["format"])
 
     def mark_current(self) -> None:
-        write_json(self.root / _MARKER, {"format": FORMAT})
+        write_json(self.root / MARKER, {"format": FORMAT})
 
     def folder(self, stage: str, key: str) -> UPath:
         make_private_folder(self.root / stage)
@@ -79,14 +79,15 @@ class Workspace:
         with (
             self._locked_on_disk(holder, waiting)
             if is_local(self.root)
-            else lease(self.root / ".lease", holder, waiting)
+            else lease(self.root / ".lease", holder, waiting),
+            writing_in(self.root),
         ):
             yield
 
     @contextmanager
     def _locked_on_disk(self, holder: str, waiting: Callable[[str], None]) -> Iterator[None]:
         """The system frees this lock when its holder is killed."""
-        lock = _lock_for(str(self.root / ".lock"))
+        lock = _lock_for(str(self.root / ".lock"), 0o666 & ~workspace_umask(self.root))
         try:
             lock.acquire(timeout=0)
         except Timeout:

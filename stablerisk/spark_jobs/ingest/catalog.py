@@ -7,10 +7,12 @@ from itertools import chain
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from py4j.protocol import Py4JJavaError
 from pyspark import TaskContext
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import TimestampType
 from upath import UPath
 
@@ -18,11 +20,12 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.sources.layouts import FORMATS
 from stablerisk.shared.stages.ingest import SnapshotRequest, Snapshots
-from stablerisk.shared.storage.files import remove, write_bytes
+from stablerisk.shared.storage.files import is_local, remove, write_bytes
 from stablerisk.shared.storage.workspace import digest
 from stablerisk.spark_jobs.cluster import Cluster, as_task
 
 _COPIED = "_SUCCESS_COPIED"
+_LACKS_DELTA = re.compile(r"(data source|data source type for direct query on files): delta", re.I)
 
 
 def _quoted(name: str) -> str:
@@ -68,8 +71,8 @@ def _copy(rows: DataFrame, place: UPath) -> UPath:
     folder = place / digest(rows.schema.json(), rows.agg(F.count("*"), checksum).first())
     if not (folder / _COPIED).exists():
         remove(place)
-        _save(folder / "empty.parquet", [], rows.limit(0).toArrow().schema)
-        rows.mapInArrow(as_task(partial(_save_partition, folder)), "rows long").collect()
+        _save(folder / "empty.parquet", [], to_arrow_schema(rows.schema))
+        rows.mapInArrow(as_task(partial(_save_partition, folder), on_s3=not is_local(folder)), "rows long").collect()
         write_bytes(folder / _COPIED, b"")
     return folder
 
@@ -81,6 +84,13 @@ def run(_: Cluster, job: Job[SnapshotRequest]) -> Snapshots:
     try:
         names = request.tables or _tables_of_format(spark, request)
         frames = {key: spark.table(name) for key, name in names.items()}
-    except (AnalysisException, ParseException) as error:
+    except (AnalysisException, ParseException, Py4JJavaError) as error:
+        if _LACKS_DELTA.search(str(error)):
+            raise InputError(
+                f"The source has a Delta table, and this Spark lacks Delta Lake. Add its release for Spark "
+                f"{spark.version} under spark.conf, or give the table's folder as a file, which needs no jar."
+            ) from None
+        if isinstance(error, Py4JJavaError):
+            raise
         raise InputError(f"Spark's catalog cannot give a table of the source. {str(error).splitlines()[0]}") from None
     return Snapshots(folders={key: str(_copy(rows, job.out / digest(key))) for key, rows in frames.items()})
