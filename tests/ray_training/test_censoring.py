@@ -46,7 +46,7 @@ def rate(rows, weight):
 
 
 def test_risks_and_observed_rates_are_the_true_ones_for_those_who_tend_to_leave(monkeypatch, tmp_path):
-    monkeypatch.setattr(experiment, "load_rows", lambda *_: ROWS)
+    monkeypatch.setattr(experiment, "load_rows", lambda *_, **__: ROWS)
     loaded = experiment.Experiment.load(make_fit(), UPath(tmp_path), Context())
     model = experiment.fit_model(loaded.task()).model
     has = holds(ROWS, 1)

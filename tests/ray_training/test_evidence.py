@@ -6,10 +6,12 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from stablerisk.ray_training.evaluation import comparisons, metrics, subgroups
+from stablerisk.ray_training.evaluation import breakdowns, comparisons, metrics, subgroups
 from stablerisk.ray_training.evaluation.capacity import TopShare
+from stablerisk.ray_training.evaluation.cutoffs import Cutoffs
 from stablerisk.ray_training.evaluation.performance import Judge
 from stablerisk.ray_training.fitting.group import ALONE
+from stablerisk.shared.study.model import Evaluate
 
 
 def predictions(people=1500):
@@ -65,7 +67,7 @@ def test_ties_at_the_cutoff_count_as_they_would_by_lot():
 def test_a_score_is_compared_on_the_rows_that_have_it_and_the_same_resamples():
     table = predictions()
     judge = Judge(replicates=30, seed=3, within_dates=True)
-    found = comparisons.compare(table, judge, 0.1)["own"]
+    found = comparisons.compare(table, judge, 0.1, Cutoffs(table, ALONE))["own"]
     rows = table.dropna()
     assert (found.rows, found.rows_without) == (len(rows), len(table) - len(rows))
     for side, column in ((found.paired.model, "probability"), (found.paired.score, "score:own")):
@@ -126,3 +128,24 @@ def test_a_few_flagged_people_cannot_be_had_by_subtraction():
     table.loc[of_c[:8], "probability"] = 0.99
     rates = [group.flag_rate for group in subgroups.by_attribute(table, "plan", Judge(), 0.1)]
     assert rates[2] is None and sum(rate is not None for rate in rates) == 1
+
+
+@pytest.mark.parametrize(("capacity", "flagged_at_threshold", "hidden"), [(0.11, 0.115, True), (0.2, 0.3, False)])
+def test_no_few_people_lie_between_two_cutoffs_that_are_shown(capacity, flagged_at_threshold, hidden):
+    table = predictions().query("day == 0").assign(weight=1.0).sort_values("probability", ascending=False)
+    table["score:own"] = np.where(np.arange(len(table)) % 70, table.age, np.nan)
+    judge = Judge(table.probability.quantile(1 - flagged_at_threshold))
+    details = breakdowns.details(table, Evaluate(capacity=capacity, by=()), judge, {})
+    assert details.few_people_at_threshold == hidden and not details.capacity.few_people
+    assert details.comparisons["own"].paired.few_people_at_capacity
+
+    thresholds = [*details.decision_curve.thresholds, *([] if hidden else [judge.threshold])]
+    edges = [round(capacity * len(table)), *((table.probability >= each).sum() for each in thresholds)]
+    start = 0
+    for each in reversed(details.calibration):
+        start += np.isclose(table.probability[start:].expanding().mean(), each.predicted, rtol=1e-9).argmax() + 1
+        edges.append(start)
+    assert len(edges) > 15 and start == len(table)
+    edges = np.unique([0, *edges])
+    cases = np.add.reduceat(table.label.to_numpy(), edges[:-1])
+    assert not any(0 < count < 11 for count in [*cases, *(np.diff(edges) - cases)])

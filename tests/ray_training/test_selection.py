@@ -92,7 +92,7 @@ def test_with_the_survival_head_a_network_shapes_the_curve():
 def test_the_two_gains_add_up_to_the_lead_over_boosting(monkeypatch, tmp_path):
     is_later = (ROWS["day"] > 16_000) & (ROWS["split"] == "train")
     rows = ROWS.assign(split=np.where(is_later, "adapt", ROWS["split"]))
-    monkeypatch.setattr(experiment, "load_rows", lambda *_: rows)
+    monkeypatch.setattr(experiment, "load_rows", lambda *_, **__: rows)
     fit = make_fit(train=Train(method="pooled"))
     request = TrainRequest(fit=fit, evaluate=Evaluate(bootstrap=20), seed=0, baselines=True, simulated=True, workers=1)
     result = training.run(Job(request, UPath(tmp_path), UPath(tmp_path / "train")), Context())
@@ -103,7 +103,7 @@ def test_the_two_gains_add_up_to_the_lead_over_boosting(monkeypatch, tmp_path):
 
 
 def test_a_search_reaches_its_trees_and_a_family_s_options(monkeypatch, tmp_path):
-    monkeypatch.setattr(experiment, "load_rows", lambda *_: ROWS)
+    monkeypatch.setattr(experiment, "load_rows", lambda *_, **__: ROWS)
     assert search_space(make_study("claims", {"train": {}})) == TREES_SPACE
     fit = make_fit(train=Train(families=("boosting", "sklearn.linear_model:LogisticRegression")))
     request = TuneRequest(fit=fit, space={}, trials=3, seed=0)

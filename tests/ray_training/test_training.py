@@ -6,6 +6,7 @@ import pytest
 from upath import UPath
 
 from stablerisk.ray_training.evaluation import breakdowns
+from stablerisk.ray_training.evaluation.cutoffs import Cutoffs
 from stablerisk.ray_training.evaluation.performance import Judge
 from stablerisk.ray_training.fitting.group import ALONE
 from stablerisk.ray_training.fitting.learners import sample
@@ -81,18 +82,18 @@ def test_no_small_group_can_be_had_by_subtraction(cases, shown):
     assert len(breakdowns.by_group(table, table.group, Judge())) == shown
 
 
+def calibration_bins(table):
+    return breakdowns.calibration_bins(table, Cutoffs(table, ALONE), ALONE)
+
+
 def test_many_rows_of_a_few_people_are_still_a_small_group():
     table = pd.concat([predictions([6])] * 5, ignore_index=True)
-    assert breakdowns.by_group(table, table.group, Judge()) == breakdowns.calibration_bins(table, ALONE) == []
+    assert breakdowns.by_group(table, table.group, Judge()) == calibration_bins(table) == []
 
 
 def test_a_calibration_bin_of_ten_events_joins_its_neighbour():
-    assert [each.observed for each in breakdowns.calibration_bins(predictions([10, 20, 40]), ALONE)] == pytest.approx(
-        [0.15, 0.4]
-    )
-    assert [each.observed for each in breakdowns.calibration_bins(predictions([40, 20, 10]), ALONE)] == pytest.approx(
-        [0.4, 0.15]
-    )
+    assert [each.observed for each in calibration_bins(predictions([10, 20, 40]))] == pytest.approx([0.15, 0.4])
+    assert [each.observed for each in calibration_bins(predictions([40, 20, 10]))] == pytest.approx([0.4, 0.15])
 
 
 def test_a_worker_without_rows_changes_nothing(train, monkeypatch, tmp_path):

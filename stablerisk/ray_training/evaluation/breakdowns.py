@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from stablerisk.ray_training.evaluation import comparisons, metrics, subgroups
-from stablerisk.ray_training.evaluation.capacity import people_in
+from stablerisk.ray_training.evaluation.capacity import outcomes_of, people_in
+from stablerisk.ray_training.evaluation.cutoffs import Cutoffs
 from stablerisk.ray_training.evaluation.levels import Levels
 from stablerisk.ray_training.evaluation.performance import Judge, is_populous, populous_groups
 from stablerisk.ray_training.fitting.group import Group
@@ -40,38 +41,41 @@ def _rows_below(probability: np.ndarray, group: Group) -> np.ndarray:
     return levels.above(levels.totals(np.ones(len(probability))))[levels.of_rows]
 
 
-def calibration_bins(table: pd.DataFrame, group: Group) -> list[CalibrationBin]:
+def calibration_bins(table: pd.DataFrame, cutoffs: Cutoffs, group: Group) -> list[CalibrationBin]:
     rank = _rows_below(table.probability.to_numpy(float), group)
     total, cases = group.sum([len(table), table.label.sum()])
     bins = []
     start = 0
     for end in np.linspace(0, total, int(np.clip(cases // 25, 3, 10)) + 1).astype(int)[1:]:
         rows = table[(rank >= start) & (rank < end)]
-        if is_populous(rows, group) and (end == total or is_populous(table[rank >= end], group)):
+        above = rank >= end
+        if is_populous(rows, group) and (end == total or (is_populous(table[above], group) and cutoffs.admit(above))):
             weight, predicted, observed = group.sum(rows.weight @ rows.assign(one=1)[["one", "probability", "label"]])
             bins.append(CalibrationBin(predicted=predicted / weight, observed=observed / weight))
             start = end
     return bins
 
 
-def decision_curve(table: pd.DataFrame, group: Group) -> DecisionCurve:
-    """At thresholds that leave enough cases between each and the next, or none."""
+def decision_curve(table: pd.DataFrame, cutoffs: Cutoffs, group: Group) -> DecisionCurve:
     label, probability, weight = (table[name].to_numpy(float) for name in ("label", "probability", "weight"))
     is_usual = _rows_below(probability, group) < 0.99 * group.sum(len(table))
     highest = max(group.gather(probability[is_usual].max(initial=0)))
-    cases = table[table.label == 1]
-    kept = [0.0]
+    kept = []
     for cut in np.linspace(0, min(highest, 0.9), 40)[1:]:
-        is_above = cases.probability >= cut
-        above, passed = people_in(cases, group, is_above, (cases.probability >= kept[-1]) & ~is_above)
-        if above >= FEWEST_PEOPLE and not is_small(passed):
+        flags = probability >= cut
+        found, *others = people_in(table, group, *outcomes_of(table, flags))
+        if found >= FEWEST_PEOPLE and not is_small(*others) and cutoffs.admit(flags):
             kept.append(float(cut))
-    thresholds = np.array(kept[1:])
+    thresholds = np.array(kept)
     return DecisionCurve(
-        thresholds=kept[1:],
+        thresholds=kept,
         model=metrics.net_benefit(label, probability, weight, thresholds, group).tolist(),
         everyone=metrics.net_benefit(label, np.ones(len(table)), weight, thresholds, group).tolist(),
     )
+
+
+def _admits_threshold(table: pd.DataFrame, judge: Judge, cutoffs: Cutoffs) -> bool:
+    return cutoffs.admit(table.probability.to_numpy() >= judge.threshold)
 
 
 def details(table: pd.DataFrame, evaluate: Evaluate, judge: Judge, thresholds: dict[str, float]) -> TestDetails:
@@ -83,11 +87,14 @@ def details(table: pd.DataFrame, evaluate: Evaluate, judge: Judge, thresholds: d
         )
         for column, threshold in thresholds.items()
     }
+    cutoffs = Cutoffs(table, judge.group)
+    # In the order of their claim to be shown.
     return TestDetails(
-        calibration=calibration_bins(table, judge.group),
-        decision_curve=decision_curve(table, judge.group),
-        capacity=comparisons.at_capacity(table, judge, evaluate.capacity),
-        comparisons=comparisons.compare(table, judge, evaluate.capacity),
+        capacity=comparisons.at_capacity(table, judge, evaluate.capacity, cutoffs),
+        comparisons=comparisons.compare(table, judge, evaluate.capacity, cutoffs),
+        few_people_at_threshold=not _admits_threshold(table, judge, cutoffs),
+        calibration=calibration_bins(table, cutoffs, judge.group),
+        decision_curve=decision_curve(table, cutoffs, judge.group),
         groups={name: subgroups.by_attribute(table, name, judge, evaluate.capacity) for name in evaluate.by},
         baselines=baselines,
     )

@@ -7,6 +7,7 @@ import pyarrow as pa
 from upath import UPath
 
 from stablerisk.ray_training.evaluation.capacity import TopShare, is_few, outcomes_of
+from stablerisk.ray_training.evaluation.cutoffs import Cutoffs
 from stablerisk.ray_training.evaluation.performance import Figures, Judge, has_both_classes, is_populous
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.shared.hashing import bucket_of
@@ -89,18 +90,31 @@ def _ranking(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Fi
     return figures
 
 
+def _flags(table: pd.DataFrame, column: str, judge: Judge, share: float) -> np.ndarray:
+    return TopShare.of(table, column, share, judge.within_dates, judge.group).flags(table.weight.to_numpy(float))
+
+
 def _rests_on_few(table: pd.DataFrame, column: str, judge: Judge, share: float) -> bool:
-    flags = TopShare.of(table, column, share, judge.within_dates, judge.group).flags(table.weight.to_numpy(float))
-    return is_few(table, judge.group, *outcomes_of(table, flags))
+    return is_few(table, judge.group, *outcomes_of(table, _flags(table, column, judge, share)))
 
 
-def at_capacity(table: pd.DataFrame, judge: Judge, share: float) -> AtCapacity:
+def _may_show(table: pd.DataFrame, among: np.ndarray, judge: Judge, share: float, cutoffs: Cutoffs) -> bool:
+    """The model's figures at capacity `among` some of the rows."""
+    rows = table[among]
+    flags = np.zeros(len(table))
+    flags[among] = _flags(rows, "probability", judge, share)
+    return not is_few(rows, judge.group, *outcomes_of(rows, flags[among])) and cutoffs.admit(flags)
+
+
+def at_capacity(table: pd.DataFrame, judge: Judge, share: float, cutoffs: Cutoffs) -> AtCapacity:
     top = TopShare.of(table, "probability", share, judge.within_dates, judge.group)
-    estimates = judge.estimates(table, top.figures)
-    return AtCapacity(share=share, few_people=_rests_on_few(table, "probability", judge, share), **estimates)
+    may_show = _may_show(table, np.ones(len(table), bool), judge, share, cutoffs)
+    return AtCapacity(share=share, few_people=not may_show, **judge.estimates(table, top.figures))
 
 
-def _paired(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Paired:
+def _paired(every: pd.DataFrame, column: str, judge: Judge, share: float, cutoffs: Cutoffs) -> Paired:
+    is_scored = every[column].notna().to_numpy()
+    table = every[is_scored]
     of_model = _ranking(table, "probability", judge, share)
     of_score = _ranking(table, column, judge, share)
 
@@ -116,12 +130,13 @@ def _paired(table: pd.DataFrame, column: str, judge: Judge, share: float) -> Pai
     }
     return Paired(
         few_people=not is_populous(table, judge.group),
-        few_people_at_capacity=any(_rests_on_few(table, each, judge, share) for each in ("probability", column)),
+        few_people_at_capacity=_rests_on_few(table, column, judge, share)
+        or not _may_show(every, is_scored, judge, share, cutoffs),
         **sides,
     )
 
 
-def compare(table: pd.DataFrame, judge: Judge, share: float) -> dict[str, ScoreComparison]:
+def compare(table: pd.DataFrame, judge: Judge, share: float, cutoffs: Cutoffs) -> dict[str, ScoreComparison]:
     """With each of the table's scores, on the rows that have it."""
     names = [column.removeprefix(SCORE) for column in table if column.startswith(SCORE)]
     found = {}
@@ -132,6 +147,6 @@ def compare(table: pd.DataFrame, judge: Judge, share: float) -> dict[str, ScoreC
             rows=scored,
             rows_without=every - scored,
             few_people_without=is_few(table, judge.group, table[SCORE + name].isna().to_numpy()),
-            paired=_paired(rows, SCORE + name, judge, share) if has_both_classes(rows, judge.group) else None,
+            paired=_paired(table, SCORE + name, judge, share, cutoffs) if has_both_classes(rows, judge.group) else None,
         )
     return found
