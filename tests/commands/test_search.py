@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit
 
 import stablerisk
 from stablerisk import InputError
-from stablerisk.pipeline import grid_statistics
+from stablerisk.pipeline import grid_statistics, resampling
 from stablerisk.pipeline.stages import Output, Pipeline
-from stablerisk.recipes import type_one_error
-from stablerisk.recipes.tables import mean_and_sd
+from stablerisk.ray_training.evaluation.performance import Judge
 from stablerisk.shared.stages.drift import DriftResult
+from tests.commands.clinic import clinic_study, write_clinic
 from tests.studies import read
 
 
@@ -37,8 +38,11 @@ def test_tune_resumes_and_the_study_file_alone_decides_the_model(claims):
     assert visits(trained) == resumed["best"]["features.max_visits"]
     assert visits(stablerisk.train(claims.study(), claims.workspace)) == 100
 
-    served = claims.study(name="tuned", tune={"trials": 1, "space": space})
-    assert visits(stablerisk.retrain(served, "2015-09-01", claims.workspace)) == 30
+
+def test_a_retraining_run_uses_the_study_s_search(engines, tmp_path):
+    study = clinic_study(write_clinic(tmp_path / "claims"), tune={"trials": 1, "space": {"features.max_visits": [30]}})
+    model = stablerisk.load_model(stablerisk.retrain(study, "2014-01-15", tmp_path)["model"])
+    assert model.vocabulary.features.max_visits == 30
 
 
 def test_compare_fits_each_cell_once_and_shares_weights(claims):
@@ -48,6 +52,8 @@ def test_compare_fits_each_cell_once_and_shares_weights(claims):
     assert [len(found[name]) for name in ("fits", "summary", "differences", "friedman")] == [12, 6, 7, 2]
     assert len(set(claims.workspace.glob("adaptation/weights-*")) - before) <= 2
     assert len(pd.read_csv(Path(found["csv"]) / "summary.csv")) == 6
+    assert all(row["auprc_low"] < row["auprc_high"] for row in found["summary"])
+    assert all(row["bootstrap_low"] <= row["bootstrap_high"] for row in found["differences"])
     assert stablerisk.compare(claims.study(compare=grid | {"methods": ["reweight"]}), claims.workspace)["ran"] == {}
 
 
@@ -103,17 +109,37 @@ def test_statistics_pair_by_seed_and_not_by_position():
     )
 
 
-def test_a_recipe_s_table_keeps_each_value_under_its_own_labels():
-    cells = [("z", 360, 0.1), ("z", 90, 0.2), ("a", 90, 0.3), ("m", 360, 0.4), ("m", 90, 0.5)]
-    table = mean_and_sd(pd.DataFrame(cells * 2, columns=["model", "window", "auroc"]), ["model"], ["auroc"], "window")
-    assert list(table) == ["model", "auroc, window 360", "auroc, window 90"]
-    assert table.map(lambda cell: cell[:3]).to_numpy().tolist() == [
-        ["z", "0.1", "0.2"],
-        ["a", "–", "0.3"],
-        ["m", "0.4", "0.5"],
-    ]
+def _resampled_fits(label, risks):
+    """Each fit's rows are in an order of their own, since pairing must rest on who the patients are."""
+    rng = np.random.default_rng(1)
+    patients = pd.DataFrame({"label": label, "weight": 1.0, "split_hash": rng.random(len(label))})
+    judge = Judge(replicates=1000)
+    fits = []
+    for risk in risks:
+        table = patients.assign(probability=risk).sample(frac=1, random_state=rng)
+        fits.append({"seed": 0, "resamples": judge.resampled(table, judge.scored(table, "probability").metrics)})
+    return pd.DataFrame(fits)
 
 
-def test_the_papers_labelling_holds_its_level_only_if_censoring_is_unrelated():
-    assert type_one_error.rejection_rate(1, 1, runs=1000) == pytest.approx(0.05, abs=0.02)
-    assert type_one_error.rejection_rate(1, 1.5, runs=1000) > 0.15
+def test_a_paired_interval_over_patients_is_delong_s():
+    rng = np.random.default_rng(0)
+    label = np.arange(1200) % 3 == 0
+    old = label + rng.normal(size=len(label))
+    new = old + 0.2 * label + rng.normal(0, 0.3, len(label))
+    fits = _resampled_fits(label.astype(float), [expit(old), expit(new)])
+    found = resampling.difference(fits[1:], fits[:1], "auroc")
+
+    wins = 1.0 * np.greater.outer(new[label], new[~label]) - np.greater.outer(old[label], old[~label])
+    error = np.hypot(stats.sem(wins.mean(axis=0)), stats.sem(wins.mean(axis=1)))
+    assert found.value == pytest.approx(wins.mean())
+    assert (found.low, found.high) == pytest.approx(stats.norm.interval(0.95, wins.mean(), error), abs=0.3 * error)
+
+
+def test_an_interval_over_patients_also_covers_the_seeds_and_pairs_them():
+    aurocs = np.random.default_rng(0).normal(0.7, 0.05, 40)
+    old = pd.DataFrame({"seed": range(40), "resamples": [{"auroc": np.full(2001, each)} for each in aurocs]})
+    new = old.assign(resamples=[{"auroc": each["auroc"] + 0.01} for each in old.resamples])[::-1]
+    alone = resampling.mean(old, "auroc")
+    paired = resampling.difference(new, old, "auroc")
+    assert alone.high - alone.low == pytest.approx(2 * 1.96 * stats.sem(aurocs), rel=0.1)
+    assert (paired.low, paired.high) == pytest.approx((0.01, 0.01))

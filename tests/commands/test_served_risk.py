@@ -57,29 +57,29 @@ def test_a_code_whose_holders_leave_sooner_is_no_risk_factor(engines, tmp_path):
     assert ratio(scores[scores.jobless]) == pytest.approx(ratio(scores[~scores.jobless]), abs=0.1)
 
 
-def write_seasonal_clinic(folder, patients=15_000):
+def write_seasonal_clinic(folder, patients=30_000):
     """Each half-year's true risk, for those still free of the outcome: 1.5 times as high until July."""
     rng = np.random.default_rng(0)
     diabetic = rng.random(patients) < 0.3
-    risks = np.outer([0.03, 0.02] * 4, np.where(diabetic, 3, 1))
+    risks = np.outer([0.09, 0.06] * 3, np.where(diabetic, 2, 1))
     strikes = rng.random(risks.shape) < risks
-    starts = pd.date_range("2011-01-01", periods=len(risks), freq="6MS").to_numpy()
+    starts = pd.date_range("2012-01-01", periods=len(risks), freq="6MS").to_numpy()
     cases = np.flatnonzero(strikes.any(axis=0))
     onsets = starts[strikes.argmax(axis=0)[cases]] + rng.integers(1, 181, len(cases)).astype("timedelta64[D]")
-    visitors = np.arange(patients).repeat(10)
-    days = np.datetime64("2010-01-01") + rng.integers(5 * 365 + 1, size=len(visitors))
+    visitors = np.arange(patients).repeat(6)
+    days = np.datetime64("2011-01-01") + rng.integers(4 * 365 + 1, size=len(visitors))
     visits = pd.DataFrame({"ENROLID": visitors, "SVCDATE": days, "DX1": np.where(diabetic[visitors], "25000", "4659")})
     folder.mkdir()
     outcomes = pd.DataFrame({"ENROLID": cases, "SVCDATE": onsets, "DX1": "4280"})
     pd.concat([visits, outcomes]).to_csv(folder / "outpat.csv", index=False)
-    spells = {"ENROLID": range(patients), "DTSTART": "2010-01-01", "DTEND": "2014-12-31"}
+    spells = {"ENROLID": range(patients), "DTSTART": "2011-01-01", "DTEND": "2014-12-31"}
     pd.DataFrame(spells).to_csv(folder / "enroll.csv", index=False)
     return pd.DataFrame(risks, starts)
 
 
 def test_retraining_through_the_seasons_is_no_worse_than_a_constant(engines, tmp_path):
     risks = write_seasonal_clinic(tmp_path / "claims")
-    design = {"kind": "landmark", "dates": ["2011-01-01"], "every_months": 6, "horizon_days": 180}
+    design = {"kind": "landmark", "dates": ["2012-01-01"], "every_months": 6, "horizon_days": 180}
     study = make_study(tmp_path / "claims", {"cohort.design": design, "features.demographics": []})
     days = []
     for day in risks.index[-4:]:
