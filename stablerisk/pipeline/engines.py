@@ -36,7 +36,8 @@ class _Child:
     """A process with a private scratch folder. An embedded engine ends itself when its standard input closes."""
 
     def __init__(self, launch: Callable[[Path], tuple[list[str], dict[str, str]]], log: Path, serves: bool) -> None:
-        self.scratch, self.log, self.serves = Path(tempfile.mkdtemp(prefix="sr")), log, serves
+        self.scratch = Path(tempfile.mkdtemp(prefix="sr"))
+        self.serves = serves
         try:
             command, environment = launch(self.scratch)
         except InputError:

@@ -85,3 +85,7 @@ def test_the_threshold_has_the_best_f1():
         2, lambda group: performance.threshold_of(table[table.subject_hash % 2 == group.rank], False, group)
     )
     assert found == [best, best]
+
+
+def test_items_are_merged_in_the_workers_order_and_all_get_the_whole():
+    assert on_workers(5, lambda group: group.merged(str(group.rank), str.__add__)) == ["01234"] * 5

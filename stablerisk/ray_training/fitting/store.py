@@ -40,7 +40,7 @@ class Cache:
             return compute()
         path = self.folder / f"{key[0]}-{stage_key(self.identity, key)}.safetensors"
         # One worker's view decides, since computing takes them all.
-        if stored := group.gather(read_bytes(path) if group.rank == 0 else None)[0]:
+        if stored := group.from_first(read_bytes(path) if group.rank == 0 else None):
             return safetensors.numpy.load(stored)
         arrays = compute()
         if group.rank == 0:

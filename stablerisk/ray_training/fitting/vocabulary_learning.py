@@ -32,7 +32,7 @@ class _Holders:
         person_of_history[rows["subject"]] = person
         content = (np.ones(len(used), np.float32), (person_of_history[histories.subjects[used]], used))
         held = sparse.csr_array(content, (len(ids), len(histories.days))) @ by_period(histories, crosswalk)
-        blocks = np.arange(held.shape[1]).reshape(2 if crosswalk else 1, -1)
+        blocks = np.arange(held.shape[1]).reshape(len(crosswalk.days) + 1 if crosswalk else 1, -1)
         visits = held.sum(axis=0)[blocks].sum(axis=0)
         seen = np.flatnonzero(visits)
         self.codes = histories.codes.iloc[seen].assign(visits=visits[seen])
@@ -47,8 +47,15 @@ class _Holders:
 
 def _combined(by_set: list[pd.Series], group: Group) -> pd.Series:
     """Workers hold different people, so theirs add up. Two sets may hold the same people, so the larger counts."""
-    totals = [pd.concat(shards).groupby(level=0).sum() for shards in zip(*group.gather(by_set), strict=True)]
+    totals = [group.merged(people, lambda *both: pd.concat(both).groupby(level=0).sum()) for people in by_set]
     return pd.concat(totals).groupby(level=0).max()
+
+
+def _with_visits_added(*codes: pd.DataFrame) -> pd.DataFrame:
+    both = pd.concat(codes)
+    return both.groupby(
+        list(both.columns.drop("visits")), as_index=False, sort=False, dropna=False, observed=True
+    ).sum()
 
 
 class _Census:
@@ -59,12 +66,12 @@ class _Census:
         self.crosswalk = vocabulary.crosswalk
         self.code_groups = vocabulary.groups_of_predecessor
         self.group = group
-        self.codes = pd.concat(
-            shard for shards in group.gather([each.codes for each in self.holders]) for shard in shards
-        )
+        self.codes = group.merged(pd.concat(each.codes for each in self.holders), _with_visits_added)
 
     def people(self, names_for: Callable[[pd.DataFrame], Names], moved: bool = False) -> pd.Series:
-        crosswalk = self.crosswalk if moved or not self.crosswalk else replace(self.crosswalk, moves=[])
+        crosswalk = self.crosswalk
+        if crosswalk and not moved:
+            crosswalk = replace(crosswalk, moves=[each.model_copy(update={"share": 0}) for each in crosswalk.moves])
         return _combined(
             [each.count(names_for(each.codes), crosswalk, self.code_groups) for each in self.holders], self.group
         )

@@ -1,5 +1,7 @@
 """Fitting the reweighting method's autoencoder, and each history's profile in its latent space."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -18,16 +20,26 @@ _MOST_EPOCHS = 30
 _PLATEAU = 0.01
 
 
+class _Visits(NamedTuple):
+    hashes: np.ndarray
+    visits: sparse.csr_array
+    counts: np.ndarray
+
+    def joined(self, other: "_Visits") -> "_Visits":
+        hashes, first, owner = np.unique(np.append(self.hashes, other.hashes), return_index=True, return_inverse=True)
+        visits = sparse.vstack([self.visits, other.visits], format="csr")[first[:MOST_VISITS]]
+        counts = np.bincount(owner, np.append(self.counts, other.counts))
+        return _Visits(hashes[:MOST_VISITS], visits, counts[:MOST_VISITS])
+
+
 def distinct_visits(view: ShiftView) -> tuple[sparse.csr_array, np.ndarray]:
     """The distinct visits of pre- and post-shift rows and how often each occurs; a sample by hash if they are many."""
     used = np.flatnonzero((view.train + view.adapt).times_used(lookback_days=view.lookback))
     keys = np.random.default_rng(0).integers(2**40, size=len(view.names)).astype(float)
     hashes = ((view.visits @ keys)[used] % 2**40).astype(np.int64)
     unique, first, counts = (part[:MOST_VISITS] for part in np.unique(hashes, return_index=True, return_counts=True))
-    shards = list(zip(*view.group.gather((unique, view.visits[used[first]], counts)), strict=True))
-    _, first, owner = np.unique(np.concatenate(shards[0]), return_index=True, return_inverse=True)
-    visits = sparse.vstack(shards[1], format="csr")[first[:MOST_VISITS]].minimum(1)
-    return visits, np.bincount(owner, np.concatenate(shards[2]))[:MOST_VISITS]
+    sample = view.group.merged(_Visits(unique, view.visits[used[first]], counts), _Visits.joined)
+    return sample.visits.minimum(1), sample.counts.astype(float)
 
 
 def _train(visits: sparse.csr_array, counts: np.ndarray, latent: int, context: Context) -> Arrays:
@@ -47,7 +59,7 @@ def _train(visits: sparse.csr_array, counts: np.ndarray, latent: int, context: C
 def fit_autoencoder(view: ShiftView, latent: int, context: Context) -> Arrays:
     """The sample is small, so the first worker fits it and gives the others its encoder."""
     visits, counts = distinct_visits(view)
-    encoder: Arrays = view.group.gather(None if view.group.rank else _train(visits, counts, latent, context))[0]
+    encoder: Arrays = view.group.from_first(None if view.group.rank else _train(visits, counts, latent, context))
     return encoder
 
 

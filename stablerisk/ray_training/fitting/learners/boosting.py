@@ -70,13 +70,14 @@ class Boosting(Learner):
         _silence_small_leaves(self.booster, train, earlier_trees)
 
     def fit(self, train: Examples, valid: Examples, context: Context) -> None:
+        """On a sample. LightGBM's own way to share a fit exchanges a histogram of every input at every split."""
         group = context.group
         fitted = gathered_sample(train, self.shape, group)
         checked = gathered_sample(valid, self.shape, group)
         if fitted and checked:
             self._grow(fitted, checked, context.seed)
         self.rows_left_out = int(group.sum(len(train) - (len(fitted.label) if fitted else 0)))
-        self.load(group.gather(self.to_bytes() if fitted else None)[0])
+        self.load(group.from_first(self.to_bytes() if fitted else None))
 
     def logits(self, examples: Examples) -> np.ndarray:
         if not len(examples):

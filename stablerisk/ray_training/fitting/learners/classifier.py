@@ -63,7 +63,7 @@ class Classifier(Learner):
         group = context.group
         sample = gathered_sample(train, self.shape, group)
         self.rows_left_out = int(group.sum(len(train) - (len(sample.label) if sample else 0)))
-        stored = group.gather(self._fitted(sample, context.seed) if sample else None)[0]
+        stored = group.from_first(self._fitted(sample, context.seed) if sample else None)
         if isinstance(stored, InputError):
             raise stored
         self.load(stored)
