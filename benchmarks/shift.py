@@ -1,115 +1,106 @@
-"""Every method under every kind of shift: AUPRC on the post-shift test set, paired over seeds against `none`."""
+"""What each harsh shift costs the default learner in AUPRC on post-shift patients, and what a method wins back."""
 
 import argparse
-import json
-import sys
 from dataclasses import replace
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy.special import expit
-from upath import UPath
+from sklearn.metrics import average_precision_score
 
-from stablerisk.ray_training.evaluation import description
-from stablerisk.ray_training.evaluation.metrics import Scored
-from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.task import for_fitting
+import stablerisk
+from benchmarks.shift_data import PROJECT, SCENARIOS, experiment_of, simulated, stored
 from stablerisk.ray_training.methods import METHODS
-from stablerisk.ray_training.stages.experiment import Experiment
-from stablerisk.shared.errors import InputError
-from stablerisk.shared.study.settings import Method
+from stablerisk.shared.study.file import with_overrides
+from stablerisk.simulation.world import make_world
+
+DEFAULT_FIT = {"train": {"method": "auto"}, "features.kinds": ["diagnosis"]}
+MEPS_SHIFT = {"date": "2016-01-01", "adapt_until": "2016-12-31"}
+REPLICATES = 100
 
 
-def _ceiling(task, tested):
-    """Fitted on all the labelled rows and on half of the post-shift test set, to score the other half; and back."""
-    logits = np.empty(len(tested))
-    valid = task.valid + task.held_out
-    for half in (False, True):
-        scored = (tested["split_hash"] * 1000 % 1 < 0.5) == half
-        known = {f"fit_{name}": tested[name] for name in ("event", "days")}
-        extra = for_fitting(tested.assign(**known, fit_weight=tested["weight"]).where(~scored))
-        own = replace(task, _fits={})
-        fitted = own.fit("ceiling", task.train + task.adapt + extra, valid, task.crosswalk)
-        logits[scored] = fitted.model.logits(tested.where(scored))
-    return logits
+def _gain_error(tested, before, after):
+    """The standard error of the gain in AUPRC, over samples of the tested people."""
+    rng = np.random.default_rng(0)
+    person, people = pd.factorize(tested["split_hash"])
+    gains = []
+    for _ in range(REPLICATES):
+        weight = tested["weight"] * rng.poisson(1, len(people))[person]
+        old, new = (average_precision_score(tested["label"], each, sample_weight=weight) for each in (before, after))
+        gains.append(new - old)
+    return float(np.std(gains))
 
 
-def fit_every_method(name, fit, workspace, seed, methods):
-    torch.set_num_threads(1)
-    context = Context(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-    experiment = Experiment.load(fit.with_settings({"train.seed": seed}), workspace, context)
-    rows = experiment.rows
+def compare_methods(experiment, methods):
     task = experiment.task()
+    rows = experiment.rows
     tested = rows.where((rows["split"] == "test_post") & (rows["weight"] > 0))
-    lines = []
-
-    def record(method, logits, **notes):
-        found = Scored(tested["label"], expit(logits)).metrics(tested["weight"])
-        lines.append({"scenario": name, "seed": seed, "method": method, "auprc": found["auprc"], **notes})
-
-    for method in (each for each in get_args(Method) if each in methods):
-        try:
-            fitted = METHODS[method](replace(task, settings=replace(task.settings, method=method)))
-        except InputError:
-            continue
-        notes = {"chosen": fitted.auto.chosen} if fitted.auto else {}
-        if method in ("reweight", "balance"):
-            shift = description.code_shift(task.shift, fitted.train, rows)
-            notes = {"gap closed": shift.gap_closed["test_post"], "effective share": shift.effective_share}
-        record(method, fitted.model.logits(tested), **notes)
-    for backbone, model in task.baselines().items():
-        record(f"none, {backbone}", model.logits(tested))
-    if "ceiling" in methods:
-        record("ceiling", _ceiling(task, tested))
-    print(f"{name}, seed {seed}: done", file=sys.stderr, flush=True)
-    return lines
+    auprc = partial(average_precision_score, tested["label"], sample_weight=tested["weight"])
+    plain = METHODS["none"](task).model.logits(tested)
+    found = {"training rows": len(task.train), "tested rows": len(tested), "none": auprc(plain)}
+    found["best unadapted"] = max(found["none"], *(auprc(each.logits(tested)) for each in task.baselines().values()))
+    for method in methods:
+        fitted = METHODS[method](replace(task, settings=replace(task.settings, method=method)))
+        logits = fitted.model.logits(tested)
+        found[f"{method} gain"] = auprc(logits) - found["none"]
+        found[f"{method} error"] = _gain_error(tested, plain, logits) if (logits != plain).any() else 0.0
+        if fitted.auto:
+            found["auto chose"] = fitted.auto.chosen
+    return found | {"moves": len(task.crosswalk.moves)}
 
 
-def print_tables(fits):
-    from stablerisk.pipeline.grid_statistics import differences
+def _scenario(work, world, patients, name, methods):
+    study = with_overrides(simulated(work, world, patients, name, harsh=True), DEFAULT_FIT)
+    experiment = experiment_of(study, work)
+    codes = make_world("cardiac", world, harsh=True)
+    is_recoded = "coding" in SCENARIOS[name].get("shifts", ())
+    planted = {(new, old[:3]) for old, new in zip(codes.icd10, codes.moved_icd10, strict=True) if is_recoded}
+    false_moves = sum((move.code, move.predecessor) not in planted for move in experiment.fit.crosswalk.moves)
+    return {"world": world, "scenario": name, **compare_methods(experiment, methods), "false moves": false_moves}
 
-    gains = differences(fits, ["scenario", "method"], ["method"], "auprc")
-    gains["cell"] = [f"{row.difference:+.3f} ± {row.high - row.difference:.3f}" for row in gains.itertuples()]
-    print(fits[fits.method == "none"].groupby("scenario", sort=False).auprc.mean().round(3).to_string())
-    print(gains.pivot_table("cell", "method", "scenario", "first", sort=False).to_string())
-    print(
-        fits.dropna(subset="gap closed")
-        .groupby(["scenario", "method"], sort=False)[["gap closed", "effective share"]]
-        .mean()
-        .round(2)
+
+def _meps(work, folder, methods):
+    changes = {"source.path": str(folder), "shift": MEPS_SHIFT}
+    experiment = experiment_of(stablerisk.load_study(PROJECT / "examples" / "meps_admission.yaml", changes), work)
+    moves = [f"{move.code} as {move.predecessor}" for move in experiment.fit.crosswalk.moves]
+    return compare_methods(experiment, methods) | {"crosswalk": moves}
+
+
+def print_tables(found):
+    unshifted = found[found.scenario == "none"].set_index("world")
+    found = found.assign(
+        cost=found.world.map(unshifted["none"]) - found["none"],
+        cost_to_best=found.world.map(unshifted["best unadapted"]) - found["best unadapted"],
     )
-    print(fits.dropna(subset="chosen").groupby("scenario", sort=False).chosen.value_counts().to_string())
+    print(found.round(4).to_string(index=False))
+    print(found.drop(columns="world").groupby("scenario", sort=False).mean(numeric_only=True).round(4).to_string())
 
 
 def main():
-    import stablerisk
-    from benchmarks import shift_data
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--world", type=int, default=1)
-    parser.add_argument("--patients", type=int, default=100_000)
-    parser.add_argument("--public-data", type=Path, help="a folder with synpuf/ and nafld_olmsted/")
-    parser.add_argument("--shifts", nargs="*", default=list(shift_data.SHIFTS), choices=shift_data.SHIFTS)
-    parser.add_argument("--methods", nargs="+", default=[*get_args(Method), "ceiling"])
-    options = vars(parser.parse_args())
-    methods = options.pop("methods")
-    with stablerisk.keep_engines():
-        prepared = list(shift_data.scenarios(**options))
-    for name, _, found in prepared:
-        print(name, json.dumps(found), flush=True)
-    jobs = [
-        (name, fit, UPath(options["work"].resolve() / "workspace"), seed, methods)
-        for name, fit, _ in prepared
-        if fit
-        for seed in range(5)
+    parser.add_argument("--worlds", type=int, nargs="*", default=[11, 12, 13], help="world 0 was used in development")
+    parser.add_argument("--patients", type=int, default=150_000)
+    parser.add_argument("--scenarios", nargs="+", default=list(SCENARIOS), choices=SCENARIOS)
+    parser.add_argument("--methods", nargs="+", default=["crosswalk", "auto"], choices=METHODS)
+    parser.add_argument("--meps", type=Path, help="the folder of examples/meps_admission.yaml")
+    options = parser.parse_args()
+    work = options.work.resolve()
+    methods = options.methods
+    results = work / f"shift, {' '.join(methods)}"
+    if options.meps:
+        print(stored(results / "meps.json", partial(_meps, work, options.meps, methods)))
+    found = [
+        stored(
+            results / f"{world}, {options.patients}, {name}.json",
+            partial(_scenario, work, world, options.patients, name, methods),
+        )
+        for world in options.worlds
+        for name in options.scenarios
     ]
-    with get_context("spawn").Pool() as pool:
-        print_tables(pd.DataFrame([line for lines in pool.starmap(fit_every_method, jobs, 1) for line in lines]))
+    if found:
+        print_tables(pd.DataFrame(found))
 
 
 if __name__ == "__main__":

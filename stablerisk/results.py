@@ -149,6 +149,7 @@ def of_training(cohort: shown.Cohorted, trained: Output[TrainResult], evidence: 
         found["auto"] = record(result.procedure.auto)
     if result.procedure.weighting and result.code_shift:
         found["weighting"] = record(result.code_shift, "effective_share", "gap_closed")
+        found["weighting"] |= record(result.procedure.weighting, "target", "why_equal")
     if result.outcome_drift:
         found["outcome_drift"] = result.outcome_drift.as_json()
     return found

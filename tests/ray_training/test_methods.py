@@ -106,7 +106,7 @@ def test_weights_close_the_gap_to_patients_they_were_not_fitted_on(learn):
 def test_without_a_shift_weights_stay_at_1_and_the_result_says_why(learn):
     train, _, how = learn(make_task(make_rows()))
     assert set(train["importance"]) == {1}
-    assert "no more than two samples" in how.why_equal
+    assert "no more than chance" in how.why_equal
 
 
 @WEIGHTINGS
@@ -216,7 +216,7 @@ def test_a_coder_s_spelling_of_a_crosswalk_is_understood(tmp_path):
     path = UPath(tmp_path / "crosswalk.csv")
     header = "kind,system,code,predecessor,share\n"
     path.write_text(header + "Diagnosis,ICD10,i11.0,I50.9,0.5\ndiagnosis,icd10cm,I110,401.9,0.5\n")
-    found = Crosswalk.from_csv(path, date(2015, 10, 1), 3).by_code()
+    found = Crosswalk.from_csv(path, date(2015, 10, 1), 3).by_code(day_number(date(2015, 10, 1)))
     assert found == {("diagnosis", "icd10cm", "I110"): [("I50", 0.5), ("I10", 0.5)]}
     path.write_text(header + "dx,icd10,I110,I50,1\n")
     with pytest.raises(InputError, match="each kind must be"):

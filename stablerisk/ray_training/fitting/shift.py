@@ -1,5 +1,6 @@
 """Shift as the weighting methods measure it: each row's counts of every feature, over a fixed look-back window."""
 
+from copy import copy
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -60,15 +61,20 @@ class ShiftView:
         used = (self.train + adapt + held_out).times_used(lookback_days=lookback) @ self.histories.visits
         seen = np.flatnonzero(group.sum(used))
         self.names = ["(other)", *sorted({name for code in seen for name in self.code_names[code]})]
+        self.crosswalk: Crosswalk | None = None
         self._visits = WeakKeyDictionary[Histories, sparse.csr_array]()
 
-    def recoded(self, crosswalk: Crosswalk) -> sparse.csr_array:
-        return recode(self.histories, self.code_names, self.names, crosswalk)
+    def through(self, crosswalk: Crosswalk | None) -> "ShiftView":
+        """The shift that is left once moved codes are read as their predecessors."""
+        other = copy(self)
+        other.crosswalk = crosswalk
+        other._visits = WeakKeyDictionary()
+        return other
 
     def visits_of(self, rows: Rows) -> sparse.csr_array:
         """Visits x `names`. The rows may be of another cohort of the same source."""
         if rows.histories not in self._visits:
-            self._visits[rows.histories] = recode(rows.histories, self.code_names, self.names, None)
+            self._visits[rows.histories] = recode(rows.histories, self.code_names, self.names, self.crosswalk)
         return self._visits[rows.histories]
 
     @property

@@ -103,7 +103,7 @@ def _why_equal(gaps: np.ndarray, is_shifted: bool, people: int, least_share: flo
     if not people:
         return f"fewer than {_FEWEST_PEOPLE} patients are eligible before the shift or after it"
     if not is_shifted:
-        return "the patients before and after the shift differ no more than two samples of one population would"
+        return "the eligible patients changed no more than chance would explain in samples of this size"
     if len(gaps) == 1:
         return f"the mildest weights that were tried leave an effective sample size under {least_share:.0%}"
     return "the codes did change, but no weighting of the earlier patients reproduces the change"

@@ -29,6 +29,13 @@ _PAIRED_Z = 4.5
 _MIN_PAIRS = 3
 # The GEM is the prior: a new code leaves its own category only for a predecessor with this many times the evidence.
 _BEATS_PRIOR = 1.5
+# A feature has fallen if less than this is left of it, and clearly so if less than the second.
+_FALLEN = 0.98
+_CLEARLY_FALLEN = 0.9
+# Early in a gradual change the fall is slight. The code must then be new, and have this odds ratio with the feature.
+_CLOSE_TIE = 4.0
+# A feature's fall is hidden if other codes moved into its category, and shows once those are found.
+_MOST_ROUNDS = 3
 
 
 def _volumes(counts: pd.DataFrame) -> pd.DataFrame:
@@ -38,33 +45,48 @@ def _volumes(counts: pd.DataFrame) -> pd.DataFrame:
     return counts.assign(z=z, expected=expected, gain=counts.after - expected)
 
 
-def _evidence(pairs: pd.DataFrame, subjects: int) -> np.ndarray:
-    """The signed root of the G statistic of each pair's two-by-two table."""
+def _feature_volumes(codes: pd.DataFrame, lookup: pl.DataFrame, moves: dict[int, Move]) -> pd.DataFrame:
+    """By feature, in order, with the codes that have moved counted under their predecessors."""
+    moved = codes.after * pd.Series({code_id: move.share for code_id, move in moves.items()}, codes.index).fillna(0)
+    own = codes[["before"]].assign(after=codes.after - moved).loc[lookup["code_id"].to_numpy()]
+    counts = own.groupby(lookup["feature"].to_numpy()).sum()
+    gained = moved.groupby({code_id: move.predecessor for code_id, move in moves.items()}).sum()
+    return _volumes(counts.assign(after=counts.after.add(gained, fill_value=0)))
+
+
+def _with_association(pairs: pd.DataFrame, subjects: int) -> pd.DataFrame:
+    """Of each pair's two-by-two table: the signed root of the G statistic, as `evidence`, and the `odds_ratio`."""
     both, had, has = (pairs[name].to_numpy(float) for name in ("both", "had", "has"))
     cells = np.array([both, had - both, has - both, subjects - had - has + both])
     expected = np.array(
         [had * has, had * (subjects - has), (subjects - had) * has, (subjects - had) * (subjects - has)]
     )
     deviance = 2 * xlogy(cells, cells * subjects / np.maximum(expected, 1e-9)).sum(axis=0)
-    return np.asarray(np.sign(both * subjects - had * has) * np.sqrt(np.maximum(deviance, 0)))
+    return pairs.assign(
+        evidence=np.sign(both * subjects - had * has) * np.sqrt(np.maximum(deviance, 0)),
+        odds_ratio=(cells[0] + 0.5) * (cells[3] + 0.5) / (cells[1] + 0.5) / (cells[2] + 0.5),
+    )
 
 
-def choose_moves(pairs: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame) -> list[Move]:
-    """The strongest pairs first, each taking from what its predecessor has left to explain."""
+def choose_moves(pairs: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame) -> dict[int, Move]:
+    """By code id. The strongest pairs go first, each taking from what its predecessor has left to explain."""
     prior = pairs[pairs.is_own].groupby("code_id").evidence.max()
     candidates = pairs[~pairs.is_own & (pairs.evidence > _PAIRED_Z)]
     candidates = candidates.sort_values(["evidence", "feature"], ascending=False).drop_duplicates("code_id")
     unexplained = -fallen.gain
-    moves = []
+    is_clear = fallen.after < _CLEARLY_FALLEN * fallen.expected
+    moves = {}
     for pair in candidates[candidates.both >= FEWEST_PEOPLE].itertuples():
         code = codes.loc[pair.code_id]
         is_new = code.expected < 0.05 * code.after
         if is_new and pair.evidence < _BEATS_PRIOR * prior.get(pair.code_id, 0):
             continue
+        if not is_clear[pair.feature] and not (is_new and pair.odds_ratio > _CLOSE_TIE):
+            continue
         if code.gain > 1.5 * unexplained[pair.feature] + 4 * np.sqrt(code.after):
             continue
         unexplained[pair.feature] -= code.gain
-        move = Move(
+        moves[pair.code_id] = Move(
             kind=code.kind,
             system=code.system,
             code=code.code,
@@ -74,7 +96,6 @@ def choose_moves(pairs: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame)
             description=describe(code.system, code.code),
             predecessor_description=describe_feature(pair.feature),
         )
-        moves.append(move)
     return moves
 
 
@@ -83,7 +104,7 @@ def _pair_table(found: counting.Pairs, lookup: pl.DataFrame, names: pl.Series) -
     both = both.join(lookup.with_columns(is_own=True), ["code_id", "feature"], how="left").fill_null(False)
     both = both.with_columns(had=found.had[both["feature"]], has=found.has[both["code_id"]])
     pairs = both.with_columns(feature=names.gather(both["feature"])).sort("code_id").to_pandas()
-    return pairs.assign(evidence=_evidence(pairs, found.subjects))
+    return _with_association(pairs, found.subjects)
 
 
 def run(cluster: Cluster, job: Job[CrosswalkRequest]) -> CrosswalkResult:
@@ -101,20 +122,22 @@ def run(cluster: Cluster, job: Job[CrosswalkRequest]) -> CrosswalkResult:
     counted = stored.with_columns(before=before, after=after).filter(before + after > 0)
     lookup = feature_lookup(counted, request.kinds, request.code_length)
     codes = _volumes(counted.to_pandas().set_index("id"))
-    by_feature = (
-        lookup.join(counted, left_on="code_id", right_on="id").group_by("feature").agg(pl.sum("before", "after"))
-    )
-    names = by_feature["feature"].sort()
-    features = _volumes(by_feature.sort("feature").to_pandas().set_index("feature"))
-    has_fallen = (features.z < -_CHANGED_Z) & (features.after < 0.9 * features.expected)
+    names = lookup["feature"].unique().sort()
+    numbered = lookup.with_columns(pl.col("feature").cast(pl.Enum(names)).to_physical().cast(pl.Int32))
     has_risen = (codes.gain > 0.25 * codes.expected + _CHANGED_Z * np.sqrt(codes.expected + 1)) & (codes.kind != "lab")
-    if not has_fallen.any() or not has_risen.any():
-        return CrosswalkResult(date=request.date, moves=[])
 
     job.progress("pairing old and new codes", 1, 2)
-    lookup = lookup.with_columns(pl.col("feature").cast(pl.Enum(names)).to_physical().cast(pl.Int32))
-    risen_ids = np.isin(stored["id"], codes.index[has_risen])
-    candidates = counting.Candidates(lookup, risen_ids, has_fallen.to_numpy())
-    found = cluster.add_up(buckets, partial(counting.pairs, wanted, window, candidates))
-    moves = choose_moves(_pair_table(found, lookup, names), codes, features[has_fallen])
-    return CrosswalkResult(date=request.date, moves=moves)
+    moves: dict[int, Move] = {}
+    tried = np.zeros(len(names), bool)
+    for _ in range(_MOST_ROUNDS):
+        features = _feature_volumes(codes, lookup, moves)
+        has_fallen = ((features.z < -_CHANGED_Z) & (features.after < _FALLEN * features.expected)).to_numpy() & ~tried
+        is_open = np.isin(stored["id"], codes.index[has_risen].difference(list(moves)))
+        if not has_fallen.any() or not is_open.any():
+            break
+        candidates = counting.Candidates(numbered, is_open, has_fallen)
+        found = cluster.add_up(buckets, partial(counting.pairs, wanted, window, candidates))
+        moves |= choose_moves(_pair_table(found, numbered, names), codes, features[has_fallen])
+        tried |= has_fallen
+    best_first = sorted(moves.values(), key=lambda move: -(move.evidence or 0))
+    return CrosswalkResult(date=request.date, moves=best_first)
