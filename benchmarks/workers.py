@@ -113,7 +113,9 @@ def main():
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     ingest._LEAST_BYTES = ingest._MOST_BYTES = BUCKET_BYTES
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["benchmarks.workers", "torch._dynamo", "deltalake", "lightgbm"])
+    processes.set_forkserver_preload(
+        ["stablerisk.ray_training.stages.training", "tests.in_process", "torch._dynamo", "deltalake", "lightgbm"]
+    )
     print("| patients | workers | files read, MB | most held in arrays and objects, MB | largest exchange, MB |")
     for workers in (1, 10):
         with tempfile.TemporaryDirectory() as folder:

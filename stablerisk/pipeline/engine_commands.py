@@ -104,9 +104,25 @@ def spark_submit(settings: Spark, job_folder: str, scratch: Path) -> tuple[list[
     return command, {"PYSPARK_DRIVER_PYTHON": sys.executable, **java_environment(scratch, oldest=8)}
 
 
-def ray_submit(settings: Ray, job_folder: str, trusted: tuple[str, ...] = ()) -> tuple[list[str], dict[str, str]]:
+def _ray_code(trusted: tuple[str, ...], scratch: Path) -> dict[str, str | list[str]]:
+    """Ray's jobs take packages as modules, but a module of one file only inside their working folder."""
+    places = list(map(Path, code_to_ship(trusted)))
+    packages = [str(place) for place in (PACKAGE, *places) if place.is_dir()]
+    files = [place for place in places if place.is_file()]
+    if not files:
+        return {"py_modules": packages}
+    folder = scratch / "modules"
+    folder.mkdir()
+    for file in files:
+        shutil.copy(file, folder)
+    return {"py_modules": packages, "working_dir": str(folder)}
+
+
+def ray_submit(
+    settings: Ray, job_folder: str, trusted: tuple[str, ...], scratch: Path
+) -> tuple[list[str], dict[str, str]]:
     """Only code travels. The token is read by `ray` itself, from RAY_AUTH_TOKEN or its file."""
-    runtime = json.dumps({"py_modules": [str(PACKAGE), *code_to_ship(trusted)]})
+    runtime = json.dumps(_ray_code(trusted, scratch))
     command = [_program("ray"), "job", "submit", "--address", str(settings.address), "--runtime-env-json", runtime]
     entry = ["python", "-m", "stablerisk.ray_training", job_folder]
     return [*command, "--", *entry], {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}

@@ -136,7 +136,7 @@ class Engines:
             child = self._embedded("spark", partial(engine_commands.spark_environment, settings=job.spark), log)
         else:
             if job.ray.address and not engine_commands.inside_ray_job():
-                return _Child(lambda _: engine_commands.ray_submit(job.ray, folder, job.trusted), log, serves=False)
+                return _Child(partial(engine_commands.ray_submit, job.ray, folder, job.trusted), log, serves=False)
             # An idle Spark holds memory that training needs. Under spark-submit it cannot be started a second time.
             if "spark" in self._running and not self.keep_idle and not under_spark_submit:
                 self._running.pop("spark").stop()

@@ -69,11 +69,11 @@ def submit(folder, study, script, before, command, until, then):
             return "".join(log.read_text() for log in logs)
 
         wait_for(lambda: is_gone(process) or until(said()))
-        assert not is_gone(process), said()[-5000:]
+        assert not is_gone(process), logs[1].read_text()[-3000:]
         then()
         wait_for(lambda: is_gone(process))
     answers = [line for line in logs[1].read_text().splitlines() if line.startswith('{"') and '"ran"' in line]
-    assert answers, said()[-5000:]
+    assert answers, logs[1].read_text()[-3000:]
     return json.loads(answers[0])
 
 

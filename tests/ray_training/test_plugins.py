@@ -90,8 +90,10 @@ def test_own_code_travels_to_a_cluster_and_an_edit_to_it_changes_the_key(tmp_pat
     module = tmp_path / "their_module.py"
     module.write_text("raise SystemExit")
     monkeypatch.syspath_prepend(tmp_path)
-    command, _ = ray_submit(Ray(address="http://127.0.0.1:1"), "job", ("their_module:Model", FOREST.backbone))
-    assert json.loads(command[command.index("--runtime-env-json") + 1])["py_modules"][1:] == [str(module)]
+    command, _ = ray_submit(Ray(address="http://127.0.0.1:1"), "job", ("their_module:Model", FOREST.backbone), tmp_path)
+    shipped = json.loads(command[command.index("--runtime-env-json") + 1])
+    assert len(shipped["py_modules"]) == 1
+    assert [file.name for file in UPath(shipped["working_dir"]).iterdir()] == [module.name]
     before = code_digest(("their_module:Model",))
     module.write_text("")
     assert code_digest(("their_module:Model",)) != before
