@@ -45,8 +45,8 @@ _CHANGES = {"population": "the mix of patients changed", "coding": "the same pat
 
 def backbone_in_words(name: str) -> str:
     """
-    >>> backbone_in_words("boosting, smooth"), backbone_in_words("my_package:Model")
-    ('gradient boosting, smooth', 'my_package:Model')
+    >>> backbone_in_words("boosting, no adaptation"), backbone_in_words("my_package:Model")
+    ('gradient boosting, no adaptation', 'my_package:Model')
     """
     family, comma, variant = name.partition(",")
     return _BACKBONES.get(family, family) + comma + variant
@@ -54,13 +54,10 @@ def backbone_in_words(name: str) -> str:
 
 def blend_in_words(members: Iterable[tuple[str, float]]) -> str:
     """
-    >>> blend_in_words([("logistic", 0.2), ("boosting", 0.3), ("boosting, smooth", 0.5)])
+    >>> blend_in_words([("logistic", 0.2), ("boosting", 0.8)])
     'a blend of logistic regression (20%) and gradient boosting (80%)'
     """
-    shares: dict[str, float] = {}
-    for backbone, share in members:
-        name = backbone_in_words(backbone.partition(",")[0])
-        shares[name] = shares.get(name, 0) + share
+    shares = {backbone_in_words(backbone): share for backbone, share in members}
     if len(shares) == 1:
         return next(iter(shares))
     return f"a blend of {joined([f'{name} ({share:.0%})' for name, share in shares.items()])}"
@@ -82,6 +79,8 @@ def remedy_in_words(remedies: str) -> str:
 
 def adaptation_in_words(procedure: Procedure) -> str | None:
     """What was done about a shift, or None if nothing was."""
+    if procedure.weighting and procedure.weighting.why_equal and not procedure.auto:
+        return None
     used = [step.remedy for step in procedure.auto.steps if step.kept] if procedure.auto else [procedure.method]
     return joined([remedy_in_words(each) for each in used]) if used and used != ["none"] else None
 

@@ -15,7 +15,7 @@ def test_the_default_is_reported_beside_its_candidates(claims):
     assert {each["name"] for each in trained["backbone"]["candidates"]} == set(trained["baselines"]["test_pre"])
     lead = trained["metrics"]["test_pre"]["auroc"] - trained["baselines"]["test_pre"]["boosting"]["auroc"]
     assert trained["gains"]["test_pre"]["backbone"]["auroc"] == pytest.approx(lead)
-    assert "the backbone, over plain boosting" in Path(trained["report"]).read_text()
+    assert "<td>Gradient boosting</td>" in Path(trained["report"]).read_text()
 
 
 def test_a_grid_compares_the_default_with_an_own_class(claims):

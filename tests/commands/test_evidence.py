@@ -195,10 +195,11 @@ def test_a_model_of_0_2_0_is_validated_but_not_recalibrated(root, tmp_path):
     assert "not recalibrated" in str(CliRunner().invoke(app, [*command, "--recalibrate"]).exception)
 
 
-def test_a_dataset_is_what_the_learners_see(root, model):
-    data = stablerisk.dataset(study_of(root / "first"), root / "a")
-    found = stablerisk.train(study_of(root / "first"), root / "a")
-    fitted = stablerisk.load_model(model)
+def test_a_dataset_is_what_the_learners_see(root):
+    study = study_of(root / "first", features__derived=["care", "recency", "groups"])
+    data = stablerisk.dataset(study, root / "a")
+    found = stablerisk.train(study, root / "a")
+    fitted = stablerisk.load_model(found["model"])
     assert data.sequences.tokens == fitted.vocabulary.tokens
     assert data.features.shape == (len(read(found["cohort"])), len(data.feature_names))
     *coefficients, intercept = fitted.members[0][0].coefficients

@@ -1,5 +1,7 @@
 """`train.backbone: auto`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -19,7 +21,7 @@ from stablerisk.ray_training.stages.trials import trial_loss
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.training import TrainRequest, TuneRequest
 from stablerisk.shared.study.model import Evaluate
-from stablerisk.shared.study.settings import Train
+from stablerisk.shared.study.settings import Features, Train
 from tests.ray_training.rows import landmark_rows, make_fit, make_task, on_two_workers
 from tests.studies import make_study
 
@@ -49,10 +51,37 @@ def test_with_many_events_the_blend_is_a_logistic_regression_on_the_useful_membe
     assert mean_risk == pytest.approx(found.shares @ expit(logits) @ weight)
 
 
-def test_with_few_events_the_blend_stays_near_the_plain_mean():
-    logits, label, weight = members_and_labels(40)
-    found = blend(logits[:2], label, weight, Group())
-    assert [*found.shares, found.slope] == pytest.approx([0.5, 0.5, 1], abs=0.06)
+def test_with_few_events_calibrated_members_that_disagree_still_give_a_calibrated_blend():
+    rng = np.random.default_rng(0)
+    shared, own = rng.normal(0, 0.6, 50_000), rng.normal(0, 0.4, (2, 50_000))
+    label = (rng.random(50_000) < expit(shared + own.sum(axis=0) - 3)).astype(float)
+    logits = shared + own - 3
+    found = blend(logits, label, np.full(50_000, 1e-4), Group())
+    reference = LogisticRegression(C=1e9).fit(logits.mean(axis=0)[:, None], label).coef_[0, 0]
+    assert reference > 1.1 and [*found.shares, found.slope] == pytest.approx([0.5, 0.5, reference], abs=0.05)
+
+
+def logistic_risks(rows, **features):
+    task = replace(make_task(rows, settings=Train("logistic")), features=Features(**features))
+    model = METHODS["none"](task).model
+    return model.members[0][0], expit(model.logits(rows))
+
+
+def test_summaries_let_logistic_regression_learn_a_risk_of_young_women():
+    rng = np.random.default_rng(0)
+    age, is_woman = rng.integers(20, 80, 2500)[ROWS["subject"]], ROWS["subject"] % 2 == 0
+    truth = np.where(is_woman & (age < 40), 0.4, 0.1)
+    label = (rng.random(len(ROWS)) < truth).astype(np.float32)
+    rows = ROWS.assign(age=age, sex=np.where(is_woman, "F", "M"), label=label, fit_event=None)
+    curved, plain = (np.abs(logistic_risks(rows, **each)[1] - truth).mean() for each in ({}, {"derived": ()}))
+    assert curved < 0.6 * plain
+
+
+def test_no_stretch_of_the_curve_of_age_rests_on_a_few_people_of_one_sex():
+    is_man = ROWS["subject"] % 2 == 1
+    age = np.where(is_man, 30 + ROWS["subject"] % 31, 30 + ROWS["subject"] % 53)
+    rows = ROWS.assign(age=np.where(is_man & (ROWS["subject"] < 20), 80, age), sex=np.where(is_man, "M", "F"))
+    assert (55 + 15 * logistic_risks(rows)[0].knots).round().tolist() == [5, 15, 25, 35, 45, 55, 85, 95]
 
 
 def test_auto_leans_on_the_family_that_can_learn_the_risk_on_one_worker_and_on_two(tmp_path):
@@ -61,7 +90,7 @@ def test_auto_leans_on_the_family_that_can_learn_the_risk_on_one_worker_and_on_t
 
     alone = fit(ROWS)
     shares = {each.name: each.share for each in alone.selection.candidates}
-    assert shares["logistic"] < 0.2 and sum(shares.values()) == pytest.approx(1)
+    assert shares["boosting"] > 2 * shares["logistic"] and sum(shares.values()) == pytest.approx(1)
     assert np.abs(expit(alone.model.logits(ROWS)) - ROWS["truth"]).mean() < 0.03
     save_model(alone.model, UPath(tmp_path))
     np.testing.assert_allclose(load_model(tmp_path).logits(ROWS), alone.model.logits(ROWS), atol=1e-6)

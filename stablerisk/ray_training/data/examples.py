@@ -29,6 +29,9 @@ class Shape:
     numbers: int = 0
     recency: bool = False
     one_pass: bool = False
+    # Whether logistic regression reads its summaries, for which it finds age and sex by name.
+    summaries: bool = False
+    demographic_names: tuple[str, ...] = ()
 
     @property
     def demographics(self) -> int:

@@ -20,8 +20,14 @@ from stablerisk.shared.storage.model_files import FORMAT
 from stablerisk.shared.study.settings import Features
 
 UNKNOWN = "(unknown code)"
+AGE = "age"
 UNKNOWN_AGE = "age unknown"
+SEX = "sex=M"
 _STORED = ("tokens", "lookup", "bin_edges", "categories", "muted")
+
+
+def scaled_age(years: np.ndarray) -> np.ndarray:
+    return ((years - 55) / 15).astype(np.float32)
 
 
 def lookup_keys(codes: pd.DataFrame) -> list[str]:
@@ -79,8 +85,8 @@ class Vocabulary:
 
     @property
     def demographic_names(self) -> list[str]:
-        names = ["age", UNKNOWN_AGE] if "age" in self.features.demographics else []
-        names += ["sex=M"] if "sex" in self.features.demographics else []
+        names = [AGE, UNKNOWN_AGE] if "age" in self.features.demographics else []
+        names += [SEX] if "sex" in self.features.demographics else []
         return names + [f"{name}={value}" for name, values in self.categories.items() for value in values]
 
     @property
@@ -101,14 +107,16 @@ class Vocabulary:
             time=self.features.time,
             numbers=len(self.numbers),
             recency=self.features.time and "recency" in self.features.derived,
+            summaries="summaries" in self.features.derived,
+            demographic_names=tuple(self.demographic_names),
         )
 
     def _demographics(self, table: pd.DataFrame) -> np.ndarray:
         age = table.age.astype(float)
         columns = {
-            "age": ((age - 55) / 15).fillna(0),
+            AGE: np.nan_to_num(scaled_age(age.to_numpy())),
             UNKNOWN_AGE: age.isna(),
-            "sex=M": 0.5 * (table.sex == "M") - 0.5 * (table.sex == "F"),
+            SEX: 0.5 * (table.sex == "M") - 0.5 * (table.sex == "F"),
         }
         for name, values in self.categories.items():
             columns |= {f"{name}={value}": table[name] == value for value in values}

@@ -1,7 +1,5 @@
 """`train.backbone: auto`: which learners are fitted, and the model that is made of them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from stablerisk.ray_training.data.histories import Rows
@@ -12,10 +10,7 @@ from stablerisk.ray_training.fitting.learners import Learner, is_network
 from stablerisk.ray_training.fitting.ridge import log_loss
 from stablerisk.ray_training.model import Model
 from stablerisk.shared.stages.training import Candidate, Selection
-from stablerisk.shared.study.settings import AUTO, Train, Trees
-
-# Tried beside `train.trees`. It was chosen on the development outcomes of benchmarks/real_patients.
-_OTHER_TREES = {"boosting, smooth": Trees(leaves=16, learning_rate=0.1, penalty=100, input_share=0.15)}
+from stablerisk.shared.study.settings import AUTO, Train
 
 
 def candidates(settings: Train) -> dict[str, Train]:
@@ -26,8 +21,6 @@ def candidates(settings: Train) -> dict[str, Train]:
     for family in sorted(settings.backbones, key=lambda name: not is_network(name)):
         head = "survival" if settings.survival and is_network(family) else "binary"
         found[family] = settings.alone(family, head)  # type: ignore[arg-type]
-        if family == "boosting":
-            found |= {name: replace(found[family], trees=trees) for name, trees in _OTHER_TREES.items()}
     return found
 
 

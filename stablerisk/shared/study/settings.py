@@ -11,7 +11,7 @@ from stablerisk.shared.errors import suggestion
 
 Kind = Literal["diagnosis", "procedure", "drug", "lab", "other"]
 KINDS: tuple[Kind, ...] = ("diagnosis", "procedure", "drug", "lab", "other")
-Derived = Literal["care", "recency", "groups", "labs"]
+Derived = Literal["care", "recency", "groups", "labs", "summaries"]
 Attribute = Literal["age", "sex", "race", "marital_status"]
 Backbone = Literal[
     "gru", "lstm", "dipole", "retain", "concare", "stagenet", "transformer", "deephit", "logistic", "boosting"
@@ -129,7 +129,7 @@ class OwnTable(Settings):
 class Features(Settings):
     kinds: tuple[Kind, ...] | None = None
     """The kinds of event whose codes are inputs and whose days count as visits. By default, all in the source."""
-    derived: tuple[Derived, ...] = ("care", "recency", "groups", "labs")
+    derived: tuple[Derived, ...] = ("care", "recency", "groups", "labs", "summaries")
     """The inputs that are computed from the events, beside the codes themselves."""
     code_length: int | None = limited(3, above=0, at_most=100)
     """The characters that are kept of an ICD diagnosis. `null` keeps the whole code."""
@@ -210,6 +210,9 @@ class Pretrain(Settings):
     """The study file whose cohort the model is fitted on first."""
     finetune: bool = True
     """Whether fitting goes on with this study's cohort. If not, the pretrained model is only recalibrated."""
+    shared: bool = False
+    """Whether the other cohort alone decides which codes are inputs. One pretrained network then serves all the folds
+    and subgroups of a comparison, where the two cohorts have no subject in common."""
 
 
 @dataclass(frozen=True)
