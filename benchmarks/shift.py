@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,6 @@ from stablerisk.shared.study.file import with_overrides
 from stablerisk.simulation.world import make_world
 
 DEFAULT_FIT = {"train": {"method": "auto"}, "features.kinds": ["diagnosis"]}
-MEPS_SHIFT = {"date": "2016-01-01", "adapt_until": "2016-12-31"}
 REPLICATES = 100
 
 
@@ -61,8 +61,8 @@ def _scenario(work, world, patients, name, methods):
 
 
 def _meps(work, folder, methods):
-    changes = {"source.path": str(folder), "shift": MEPS_SHIFT}
-    experiment = experiment_of(stablerisk.load_study(PROJECT / "examples" / "meps_admission.yaml", changes), work)
+    changes = {"source.path": str(folder), "features": {}, "train": {"method": "auto"}}
+    experiment = experiment_of(stablerisk.load_study(PROJECT / "examples" / "meps_shift.yaml", changes), work)
     moves = [f"{move.code} as {move.predecessor}" for move in experiment.fit.crosswalk.moves]
     return compare_methods(experiment, methods) | {"crosswalk": moves}
 
@@ -84,21 +84,23 @@ def main():
     parser.add_argument("--patients", type=int, default=150_000)
     parser.add_argument("--scenarios", nargs="+", default=list(SCENARIOS), choices=SCENARIOS)
     parser.add_argument("--methods", nargs="+", default=["crosswalk", "auto"], choices=METHODS)
-    parser.add_argument("--meps", type=Path, help="the folder of examples/meps_admission.yaml")
+    parser.add_argument("--meps", type=Path, help="the folder of examples/meps_shift.yaml")
     options = parser.parse_args()
     work = options.work.resolve()
     methods = options.methods
     results = work / f"shift, {' '.join(methods)}"
     if options.meps:
         print(stored(results / "meps.json", partial(_meps, work, options.meps, methods)))
-    found = [
-        stored(
+    jobs = [
+        (
             results / f"{world}, {options.patients}, {name}.json",
             partial(_scenario, work, world, options.patients, name, methods),
         )
         for world in options.worlds
         for name in options.scenarios
     ]
+    with get_context("spawn").Pool() as pool:
+        found = pool.starmap(stored, jobs, chunksize=1)
     if found:
         print_tables(pd.DataFrame(found))
 

@@ -31,7 +31,8 @@ def simulated(work, world, patients, scenario, harsh=False, study=MATCHED_STUDY)
 
 
 def experiment_of(study, work):
-    with stablerisk.keep_engines(InProcessEngines()), open_pipeline(study, work / "workspace") as pipeline:
+    workspace = work / "workspaces" / Path(study.source.path).name
+    with stablerisk.keep_engines(InProcessEngines()), open_pipeline(study, workspace) as pipeline:
         fit = fitting.training_inputs(pipeline, pipeline.cohort())
     return Experiment.load(fit, pipeline.workspace.root, Context())
 

@@ -13,12 +13,13 @@ from stablerisk.ray_training.evaluation.description import code_shift
 from stablerisk.ray_training.fitting import descent, loop, losses
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.fitting.shift import distribution
+from stablerisk.ray_training.fitting.shift import distribution, effective_share
 from stablerisk.ray_training.fitting.store import Cache
 from stablerisk.ray_training.fitting.task import Pretraining, for_fitting
 from stablerisk.ray_training.methods import METHODS, auto, autoencoder, balance, reweight, target
 from stablerisk.ray_training.model_folder import load_model, save_model
 from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.days import day_number
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.stages.drift import Move
 from stablerisk.shared.study.settings import Backbone, Method, Train, Weights
@@ -118,6 +119,21 @@ def test_the_population_gives_the_target_where_the_cohort_has_too_few_post_shift
     train, _, how = learn(task)
     assert (how.target, how.target_people, how.why_equal) == ("population", (everyone["split"] == "adapt").sum(), None)
     assert code_shift(task.shift, train, rows).gap_closed["test_post"] > 0.7
+
+
+@WEIGHTINGS
+def test_weights_keep_the_effective_sample_size_that_is_asked_for(learn):
+    settings = Train("logistic", weights=Weights(latent=4, min_effective_share=0.9))
+    assert 0.9 <= effective_share(learn(make_task(SHIFTED, settings=settings))[0]["importance"], Group()) < 0.96
+
+
+@WEIGHTINGS
+def test_a_worker_without_rows_and_a_study_without_post_shift_rows_get_equal_weights(learn):
+    def why_equal(group):
+        rows = SHIFTED.where((SHIFTED["split"] != "adapt") & (SHIFTED["subject"] < 300 * group.rank))
+        return learn(make_task(rows, context=Context(group=group)))[2].why_equal
+
+    assert all("fewer than 30" in why for why in on_two_workers(why_equal))
 
 
 def test_the_sampling_noise_is_the_spread_of_fresh_samples():

@@ -34,17 +34,18 @@ def _descend(task: Task, descent: Descent, train: Sample) -> tuple[np.ndarray, l
     settings = task.settings.weights
     tilts = list[torch.Tensor]()
     gaps = list[float]()
+
+    def keeps_enough(tilt: torch.Tensor) -> bool:
+        return bool(mean_one(train.log_weights(tilt), task.group)[1] >= settings.min_effective_share)
+
     while len(gaps) <= settings.steps and min(gaps, default=np.inf) > 1:
         task.progress("learning weights", len(gaps), settings.steps)
         steps = [descent.step() for _ in range(min(_STEPS_AT_ONCE, settings.steps + 1 - len(gaps)))]
         tilts += [tilt for tilt, _ in steps]
         gaps += torch.stack([loss for _, loss in steps]).tolist()
-        wanted = len(gaps)
-        while len(gaps) > 1:
-            if mean_one(train.log_weights(tilts[len(gaps) - 1]), task.group)[1] >= settings.min_effective_share:
-                break
-            gaps.pop()
-        if len(gaps) < wanted:
+        last = next((step for step in range(len(tilts) - 1, 0, -1) if keeps_enough(tilts[step])), 0)
+        if last < len(tilts) - 1:
+            del gaps[last + 1 :]
             break
     kept = targets.step_to_keep(gaps)
     return tilts[kept].cpu().numpy(), gaps, kept
