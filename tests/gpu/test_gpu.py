@@ -1,46 +1,33 @@
-"""Needs only PyTorch, NumPy, SciPy, pandas and safetensors: `pytest --noconftest tests/gpu`."""
+"""On a real GPU. `python -m benchmarks.gpu_check` runs the first of these without the package's other dependencies."""
 
-import copy
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 
-from benchmarks.planted import planted, shape_of
-from stablerisk.ray_training.evaluation.metrics import Scored
-from stablerisk.ray_training.fitting.learners import Neural
-from stablerisk.ray_training.fitting.loop import Context, Trainer
-from stablerisk.ray_training.models.backbones import ENCODERS
-from stablerisk.ray_training.models.network import Network
-from stablerisk.shared.study.settings import Train
+from benchmarks.gpu_check.checks import Checks
+from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.methods import METHODS
+from stablerisk.shared.study.settings import Method
+from tests.ray_training.rows import make_rows, make_task
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 CUDA = torch.device("cuda")
+CHECKS = Checks(CUDA).by_name()
 
 
-@pytest.mark.parametrize("backbone", ENCODERS)
-def test_learns_on_the_gpu_and_scores_the_same_on_the_cpu(backbone):
-    train = planted(1000)
-    test = planted(300, seed=1)
-    learner = Neural(shape_of(train), Train(backbone, hidden=32, epochs=5, learning_rate=0.01))
-    learner.fit(train, test, Context(device=CUDA))
-    on_cpu = copy.copy(learner)
-    on_cpu.device = torch.device("cpu")
-    on_cpu.load(learner.to_bytes())
-    assert Scored(test.label, learner.logits(test)).metrics(np.ones(len(test)))["auroc"] > 0.9
-    np.testing.assert_allclose(on_cpu.logits(test), learner.logits(test), atol=0.02)
+@pytest.mark.parametrize("name", CHECKS)
+def test_agrees_with_the_cpu(name):
+    assert [str(each) for each in CHECKS[name]() if not each.passed] == []
 
 
-@pytest.mark.parametrize("backbone", ENCODERS)
-def test_an_epoch_never_waits_for_the_device(backbone):
-    train = planted(512)
-    settings = Train(backbone)
-    trainer = Trainer(Network(shape_of(train), settings), train, settings, Context(device=CUDA))
-    trainer.run_epoch(0)
-    before = trainer.parameters[0].clone()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        trainer.run_epoch(1)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert not torch.equal(before, trainer.parameters[0])
+@pytest.mark.parametrize("method", get_args(Method))
+def test_a_whole_method_learns_and_its_model_scores_the_same_on_the_cpu(method):
+    rows = make_rows(post_mix=0.8)
+    model = METHODS[method](make_task(rows, "gru", method, context=Context(device=CUDA))).model
+    tested = rows.where(rows["split"] == "test_post")
+    logits = model.logits(tested)
+    assert roc_auc_score(tested["label"], logits) > 0.7
+    np.testing.assert_allclose(model.to(torch.device("cpu")).logits(tested), logits, atol=0.02)

@@ -7,10 +7,11 @@ import torch
 from upath import UPath
 
 from benchmarks.planted import planted, shape_of
-from stablerisk.ray_training.data.batches import Batcher
+from stablerisk.ray_training.data.batches import Batcher, training_plan
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context, accumulate_gradients, fit_network
 from stablerisk.ray_training.fitting.objective import Objective
+from stablerisk.ray_training.fitting.schedule import histories_a_worker, schedule_for
 from stablerisk.ray_training.fitting.store import FileCheckpoint
 from stablerisk.ray_training.models.network import Network
 from stablerisk.shared.study.settings import Train
@@ -76,3 +77,20 @@ def test_training_stops_early_and_keeps_the_best_parameters():
     history = fit_network(trained, EXAMPLES, opposite, replace(SETTINGS, epochs=50, patience=1), Context())
     assert len(history) < 20
     assert fit_network(trained, EXAMPLES, opposite, SETTINGS, Context())[0] == pytest.approx(min(history))
+
+
+def test_the_batch_and_rate_follow_the_cohort_workers_and_device_unless_the_batch_is_stated():
+    def batch_and_rate(rows, workers=1, device="cpu", **stated):
+        found = schedule_for(Train(**stated), rows, rows, workers * histories_a_worker(device, has_channels=False))
+        return rows / found.pass_steps, found.learning_rate
+
+    assert batch_and_rate(6400) == batch_and_rate(6400, 8, "cuda") == (128, Train.learning_rate)
+    one, four, gpu = (batch_and_rate(2**20, *setup) for setup in ((1, "cpu"), (4, "cpu"), (1, "cuda")))
+    assert four == pytest.approx((4 * one[0], 2 * one[1])) and gpu[0] > four[0]
+    assert batch_and_rate(2**20, 8, "cuda", batch_size=512, learning_rate=0.01) == (512, 0.01)
+
+
+def test_workers_take_their_long_batches_at_the_same_step():
+    shards = np.random.default_rng(0).integers(100, size=(2, 6000))
+    longest = [[own[batch].max() for batch in training_plan(own, 60, [0], rank)] for rank, own in enumerate(shards)]
+    assert np.corrcoef(longest)[0, 1] > 0.99

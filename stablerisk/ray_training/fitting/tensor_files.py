@@ -1,4 +1,4 @@
-"""Named groups of tensors as one safetensors file. The library is loaded on use, since the GPU check runs without it."""
+"""Named groups of tensors as a safetensors file. The library is loaded on use: the GPU check runs without it."""
 
 from torch import Tensor
 
