@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 JAVA := $(shell java -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || echo ,java)
 export UV_COMPILE_BYTECODE ?= 1
 
-.PHONY: setup demo test test-cluster benchmark lint
+.PHONY: setup demo test test-cluster test-versions test-image benchmark lint
 
 setup: $(VENV)/.installed
 
@@ -17,8 +17,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	touch $@
 
 demo: setup
-	$(BIN)/stablerisk simulate demo/claims --patients 60000 --shift population --format parquet
-	$(BIN)/stablerisk run examples/demo.yaml --workspace demo/workspace
+	$(BIN)/python examples/demo.py
 
 # The tests' models are tiny, and PyTorch's threads would only fight Spark for the cores.
 test: setup
@@ -39,10 +38,31 @@ definition = cat "$$(go mod download -json $(1) | sed -n 's/.*"Dir": "\(.*\)",/\
 	$(call definition,github.com/kubeflow/spark-operator/v2@v2.5.2,sparkapplications.yaml)
 	mv $@.new $@
 
-# In namespaces of their own, the servers have no network but loopback, and a test can mount a small disk.
+# In namespaces of their own, the tests have no way out, and can make networks and mount disks.
+APART := OMP_NUM_THREADS=1 unshare --map-root-user --net --mount sh -c 'ip link set lo up && exec "$$@"' sh
 test-cluster: setup .cache/jars .cache/seaweedfs .cache/schemas
-	OMP_NUM_THREADS=1 unshare --map-root-user --net --mount \
-		sh -c 'ip link set lo up && exec $(BIN)/pytest -m cluster -p no:cacheprovider'
+	$(APART) $(BIN)/pytest -m cluster -p no:cacheprovider
+
+# The ends of the ranges in stablerisk/shared/engine_versions.py. constraints.txt has the newest Ray.
+.cache/oldest: RELEASES := pyspark==3.5.0 ray==2.52.0
+.cache/newest: RELEASES := pyspark==4.3.0 $(shell grep ^ray== constraints.txt)
+.cache/oldest .cache/newest: pyproject.toml constraints.txt | setup
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
+	grep -Ev '^(pyspark|py4j|ray)==' constraints.txt > $@/constraints.txt
+	$(BIN)/uv pip install --quiet --python $@ --constraint $@/constraints.txt $(RELEASES) --editable '.[all,dev,s3]'
+
+ON_EACH_RELEASE := -m '' -p no:cacheprovider tests/commands/test_spark.py tests/cluster/test_clusters.py
+test-versions: .cache/oldest .cache/newest .cache/seaweedfs
+	$(APART) .cache/oldest/bin/pytest $(ON_EACH_RELEASE)
+	$(APART) .cache/newest/bin/pytest $(ON_EACH_RELEASE)
+
+.cache/image:
+	debootstrap --variant=minbase bookworm $@
+
+# As root, since the image has users of its own.
+test-image: setup .cache/image
+	$(BIN)/python -m tests.cluster.clean_root .cache/image
+	unshare --net sh -c 'ip link set lo up && exec $(BIN)/pytest -m image tests/cluster/test_image.py'
 
 .cache/pyhealth: | setup
 	$(BIN)/uv venv --quiet --python 3.12 $@

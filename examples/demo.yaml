@@ -1,15 +1,10 @@
-# The heart-failure study of Lee, Yin and Zhang (2023) on simulated claims. `make demo` runs it.
-name: Heart failure in coronary artery disease
+# A study that could be deployed, on simulated claims whose coding changes part way. `make demo` runs it.
+name: New heart failure in coronary artery disease
 source: {format: marketscan, path: ../demo/claims}
 cohort:
   require: [cad]
   outcome: heart_failure
-  min_visits: 11
-  design:
-    kind: case_control
-    window_days: 180
-    # The paper matches exactly, which takes its million patients.
-    coarsen: {birth_year: 10, visits: 5}
-shift: {date: 2015-10-01}
-# The report sets the weighted model beside the same one without weights.
-train: {backbone: dipole, method: reweight}
+  design: {kind: landmark, start: 2013-12-31, every_months: 6, horizon_days: 365}
+# The study is not told when the coding changes.
+shift: auto
+evaluate: {bootstrap: 100}

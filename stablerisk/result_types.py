@@ -96,7 +96,7 @@ class PlainVerdict(TypedDict):
 
 class Trained(Cohorted):
     verdict: PlainVerdict
-    # From `run`. Each has `name`, `odds_ratio`, `held_by` and `is_use_of_care`.
+    # From `run`. Each has `name`, `odds_ratio`, `share` and `is_use_of_care`.
     risk_factors: NotRequired[list[Record]]
     model: str
     predictions: str

@@ -61,7 +61,8 @@ def _details(comparisons: dict[str, shown.Comparison], groups: dict[str, list[sh
     for name, compared in comparisons.items():
         if lacking := compared["rows_without"]:
             yield f"{lacking:,} rows lack the score '{name}', so both are judged on the other {compared['rows']:,}."
-    if rows := [_group(group) for of_attribute in groups.values() for group in of_attribute]:
+    divided = [of_attribute for of_attribute in groups.values() if any(group["group"] for group in of_attribute)]
+    if rows := [_group(group) for of_attribute in divided for group in of_attribute]:
         yield ""
         yield table(rows)
         if any("-" in row.values() for row in rows):
@@ -79,7 +80,11 @@ def _rankings(models: Mapping[str, shown.FlatMetrics], comparisons: dict[str, sh
 
 
 def _risk_factor(factor: shown.Record) -> dict[str, str]:
-    return {"odds": f"{factor['odds_ratio'] - 1:+.0%}", "patients": factor["held_by"], "risk factor": factor["name"]}
+    return {
+        "odds ratio": f"{factor['odds_ratio']:.2f}",
+        "patients": f"{factor['share']:.0%}",
+        "risk factor": factor["name"],
+    }
 
 
 def of_training(result: shown.Trained) -> Iterator[str]:

@@ -8,11 +8,11 @@ from typing import Any
 from stablerisk import result_types as shown
 from stablerisk.cli import evidence
 from stablerisk.cli.layout import sparkline, table
+from stablerisk.reporting.figures import MINOR_METRICS
 from stablerisk.reporting.model_words import kinds_in_words
 from stablerisk.shared.stages.ingest import Quality
 
 _PATHS = ("path", "study", "events", "rejects", "cohort", "predictions", "work_list", "meds", "csv", "model", "report")
-_LEFT_TO_THE_CSV = ("accuracy", "precision", "recall", "brier", "log_loss")
 
 
 def finite(value: object) -> object:
@@ -105,7 +105,7 @@ def _tune(result: shown.Tuned) -> Iterator[str]:
 
 def _compare(result: shown.Compared) -> Iterator[str]:
     yield from _data(result)
-    yield table([{key: row[key] for key in row if not key.startswith(_LEFT_TO_THE_CSV)} for row in result["summary"]])
+    yield table([{key: row[key] for key in row if not key.startswith(MINOR_METRICS)} for row in result["summary"]])
 
 
 def _reproduce(result: shown.Reproduced) -> Iterator[str]:

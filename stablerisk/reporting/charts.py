@@ -25,7 +25,7 @@ from stablerisk.reporting.drawing import (
 from stablerisk.shared.privacy import is_small
 from stablerisk.shared.stages.cohort import Balance, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
-from stablerisk.shared.stages.evaluation import CodeShift, GroupMetrics, TestDetails
+from stablerisk.shared.stages.evaluation import CodeShift, GroupMetrics, Metrics, TestDetails
 from stablerisk.shared.stages.ingest import Quality
 from stablerisk.shared.stages.training import Contribution, Weighting
 
@@ -92,12 +92,15 @@ def calibration(figure: Figure, tests: dict[str, TestDetails]) -> None:
 
 
 @chart(HALF, 3.6)
-def decision_curve(figure: Figure, tests: dict[str, TestDetails]) -> None:
+def decision_curve(figure: Figure, tests: dict[str, TestDetails], metrics: dict[str, Metrics]) -> None:
     axes = figure.subplots()
     top = 1e-4
     for title, test in tests.items():
         curve = test.decision_curve
-        thresholds, model, everyone = 100 * np.array([curve.thresholds, curve.model, curve.everyone])
+        # At a threshold of 0 everyone is acted on, and every case is found at no cost.
+        rate = metrics[title].observed
+        points = [[0, *curve.thresholds], [rate, *curve.model], [rate, *curve.everyone]]
+        thresholds, model, everyone = 100 * np.array(points)
         line = axes.plot(thresholds, model, ".-", label=title)[0]
         axes.plot(thresholds, everyone, "--", color=line.get_color(), linewidth=1)
         top = max([top, *model])
@@ -108,7 +111,7 @@ def decision_curve(figure: Figure, tests: dict[str, TestDetails]) -> None:
     legend_below(figure, 2)
 
 
-@chart(height=4.6)
+@chart(6.8, 4.6)
 def code_distributions(figure: Figure, shift: CodeShift, weighted: bool) -> None:
     shares = {name: 100 * np.array(curve[:_CODES_SHOWN]) for name, curve in shift.shares.items()}
     places = np.arange(len(shares["train"]))
@@ -155,21 +158,21 @@ def drift_scores(figure: Figure, drift: DriftResult) -> None:
     axes.axhline(drift.alarm, color=ORANGE, linestyle=":", label="Size that counts as a change")
     for place, change in enumerate(drift.changes):
         date_line(axes, change.date, None if place else "Change found")
-    dated(axes, ylabel="Step in the mix of codes")
+    dated(axes, ylabel="Step in the codes")
     legend_below(figure)
 
 
-@chart(height=3.4)
+@chart(height=3.8)
 def code_trends(
     figure: Figure, months: list[str], totals: list[float], counts: dict[str, list[float]], change: date | None = None
 ) -> None:
     axes = figure.subplots()
     for feature, monthly in counts.items():
-        axes.plot(days(months), 100 * _hidden(monthly) / np.maximum(totals, 1), label=short_name(feature, 38))
+        axes.plot(days(months), 100 * _hidden(monthly) / np.maximum(totals, 1), label=short_name(feature, 64))
     if change:
         date_line(axes, change)
-    dated(axes, ylabel="Share of the month's codes, %", ylim=0)
-    legend_below(figure, 2)
+    dated(axes, ylabel="Share of all codes, %", ylim=0)
+    legend_below(figure, 1)
 
 
 @chart()

@@ -21,7 +21,7 @@ BLUE = "#1f5fa8"
 ORANGE = "#d9730d"
 GREY = "#7a828c"
 # In inches. A whole chart is still legible on a phone, and two halves stand side by side on a page.
-WHOLE = 6.8
+WHOLE = 6.0
 HALF = 4.3
 _STYLE: Any = {
     "font.size": 10,
@@ -68,8 +68,11 @@ def dated(axes: Axes, **labels: Any) -> None:
     first, last = axes.dataLim.intervalx if axes.has_data() else (0, 0)
     if 0 <= last - first < 365:
         axes.set_xlim((first + last) / 2 - 200, (first + last) / 2 + 200)
-    locator = AutoDateLocator(minticks=3, maxticks=9)
-    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
+    locator = AutoDateLocator(minticks=3, maxticks=8)
+    formatter = ConciseDateFormatter(locator, show_offset=False)
+    # Under a bare year, a point of December 31st would seem to belong to the next one.
+    formatter.formats[0] = formatter.zero_formats[1] = "%b\n%Y"
+    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     axes.set(**labels)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from stablerisk.shared.stages.evaluation import Estimate
 
 MISSING = "–"
+# A comparison shows these only in its CSV files, unless it compares by one.
+MINOR_METRICS = ("accuracy", "precision", "recall", "brier", "log_loss")
 
 
 def number(value: object, digits: int = 3, sign: str = "") -> str:
@@ -23,6 +25,15 @@ def percent(share: float, digits: int | None = None) -> str:
     if digits is None:
         digits = 0 if abs(share) >= 0.0995 or not share else 1 if abs(share) >= 0.00995 else 2
     return f"{share:.{digits}%}" if math.isfinite(share) else MISSING
+
+
+def risk(share: float) -> str:
+    """With enough digits to set a predicted risk beside an observed one.
+
+    >>> risk(0.1023), risk(0.0042)
+    ('10.2%', '0.42%')
+    """
+    return percent(share, 1 if share >= 0.00995 else 2)
 
 
 def bounds(figure: Estimate) -> tuple[float, float]:

@@ -12,19 +12,19 @@ from stablerisk.reporting.small_counts import Counts
 from stablerisk.shared.codes.features import feature_in_words
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.evaluation import Estimate
-from stablerisk.shared.study.sentences import describe
+from stablerisk.shared.study.sentences import describe, outcome_in_brief, who_in_brief
 from stablerisk.shared.version import __version__
 from stablerisk.shared.wording import capitalised, counted, group_name, joined
 
 
-def stacked(figure: Estimate | None, form: str, scale: int = 1) -> Markup:
+def stacked(figure: Estimate | None, form: str) -> Markup:
     """A figure above its interval, for a table with many columns."""
     if figure is None or not math.isfinite(figure.value):
         return Markup("hidden" if figure is None else figures.MISSING)
-    value = format(scale * figure.value, form)
+    value = format(figure.value, form)
     if figure.low is None or figure.high is None:
         return Markup(value)
-    return Markup(f'{value} <span class="range">{scale * figure.low:{form}} to {scale * figure.high:{form}}</span>')
+    return Markup(f'{value} <span class="range">{figure.low:{form}} to {figure.high:{form}}</span>')
 
 
 def with_code(message: str) -> Markup:
@@ -32,7 +32,7 @@ def with_code(message: str) -> Markup:
     >>> str(with_code("Run `retrain` on <it>."))
     'Run <code>retrain</code> on &lt;it&gt;.'
     """
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 @cache
@@ -50,6 +50,7 @@ def _environment() -> Environment:
         number=figures.number,
         interval=figures.interval,
         percent=figures.percent,
+        risk=figures.risk,
         percent_interval=figures.percent_interval,
         month=lambda day: f"{day:%B %Y}",
         stacked=stacked,
@@ -58,6 +59,8 @@ def _environment() -> Environment:
         counted=counted,
         joined=joined,
         describe=describe,
+        who=who_in_brief,
+        outcome=outcome_in_brief,
         feature=lambda name: capitalised(feature_in_words(name)),
     )
     environment.tests.update(showable=small_counts.can_show, showable_at_threshold=small_counts.can_show_at_threshold)

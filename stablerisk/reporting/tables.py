@@ -6,6 +6,7 @@ from itertools import pairwise
 import pandas as pd
 
 from stablerisk.reporting import small_counts
+from stablerisk.reporting.figures import MINOR_METRICS
 from stablerisk.reporting.small_counts import Counts
 from stablerisk.shared.privacy import is_small
 from stablerisk.shared.stages.cohort import CohortResult, RuleMatches
@@ -15,12 +16,16 @@ from stablerisk.shared.wording import capitalised, group_name, split_title
 
 _VERSIONS = {"icd9": "ICD-9", "icd10": "ICD-10", "other": "Other"}
 _ROLES = {"require": "required", "exclude": "excluded", "exclude_ever": "excluded ever"}
+_MOST_YEARS = 12
 _SPLITS = ("train", "valid", "test_pre", "adapt", "test_post")
 _HEADINGS = {
     "auroc": "AUROC",
     "auprc": "AUPRC",
     "_mean": ", mean",
     "_sd": ", sd",
+    "_low": ", low",
+    "_high": ", high",
+    "bootstrap_": "resampled ",
     "t_test_p": "p, t test",
     "wilcoxon_p": "p, Wilcoxon",
     "_": " ",
@@ -52,6 +57,12 @@ def in_words(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({_heading(name): [_cell(name, value) for value in table[name]] for name in table}, dtype=object)
 
 
+def with_main_metrics(table: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A comparison's table, less the metrics that are left to its CSV file."""
+    others = tuple(name for name in MINOR_METRICS if name != metric)
+    return table[[column for column in table if not str(column).startswith(others)]]
+
+
 def text_columns(table: pd.DataFrame) -> list[bool]:
     """Whether each column holds words, which are set to the left, or figures."""
     figure = re.compile(r"([-+<–]|about |hidden|nan|None|\d|$)")
@@ -74,6 +85,7 @@ def rule_table(rules: list[RuleMatches]) -> pd.DataFrame:
     """A row for each year, and a column for each rule and ICD version. Its cells overlap, so they have no total."""
     show = Counts()
     years = sorted({cell.year for rule in rules for cell in rule.by_year if not is_small(cell.subjects)})
+    years = years[-_MOST_YEARS:]
     columns = {"Year": [str(year) for year in years]}
     for rule in rules:
         subjects: dict[tuple[str, int], int] = {(cell.version, cell.year): cell.subjects for cell in rule.by_year}

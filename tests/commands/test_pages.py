@@ -12,7 +12,7 @@ import pytest
 import stablerisk
 from stablerisk.cli import terminal
 from tests.commands.clinic import clinic_study, write_clinic
-from tests.studies import read
+from tests.studies import read, write_files
 
 ONE_DATE = {"kind": "landmark", "dates": ["2013-06-01"], "horizon_days": 365}
 
@@ -43,7 +43,7 @@ def test_the_result_report_and_card_define_the_cohort_and_show_each_rule_by_year
     assert any("155" in warning for warning in found["warnings"])
     for page in (found["report"], Path(found["model"]) / "card.html"):
         assert all(sentence in text_of(page) for sentence in found["definition"])
-        assert row_of(page, "outcome: heart failure")[:3:2] == ["ICD-9", str(cases)]
+        assert "Outcome: heart failure, ICD-9" in text_of(page) and row_of(page, "2013")[0] == str(cases)
         assert "155" in text_of(page) and "The claims lag is 0 days" in text_of(page)
     assert found["definition"][0] in terminal.describe("train", found)
 
@@ -66,6 +66,37 @@ def test_no_page_chart_table_or_model_file_holds_any_id(root):
     assert "<svg" in text_of(found["report"])
 
 
+def test_pages_and_the_terminal_use_a_reader_s_words(root):
+    study = clinic_study(root / "claims", train__method="auto")
+    found = stablerisk.run(study, root)
+    for said in (terminal.describe("run", found), *map(text_of, (found["report"], f"{found['model']}/card.html"))):
+        assert not re.search(r"test_p|method auto|auto chose|\b[01] visits|\bNone\b|\bnan\b", said)
+        words = " ".join(said.split())
+        assert found["verdict"]["headline"] in words
+        assert all(finding["text"] in words for finding in found["verdict"]["findings"])
+    assert found["risk_factors"][0]["name"] == "Type 2 diabetes mellitus (E11)"
+    assert found["risk_factors"][0]["share"] == pytest.approx(0.25, abs=0.05)
+    assert row_of(found["report"], r"Type 2 diabetes mellitus \(E11\)")[0] == f"{found['risk_factors'][0]['share']:.0%}"
+
+
+def test_a_yearly_table_and_a_slow_start_are_no_missing_files(engines, tmp_path):
+    growing = [(f"{2010 + month // 12}-{month % 12 + 1:02}-15", 8 * month + 25 * (month % 2)) for month in range(60)]
+    dates = {
+        "yearly.csv": [(f"{year}-12-31", 900) for year in range(2010, 2015)],
+        "growing.csv": growing,
+        "gap.csv": [(day, 100) for day, _ in growing if day != "2012-06-15"],
+    }
+    files = {
+        name: "id,day,code\n" + "".join(f"{who},{day},a\n" for day, count in days for who in range(count))
+        for name, days in dates.items()
+    }
+    events = [{"file": name, "subject": "id", "date": "day", "kind": "other", "code": "code"} for name in files]
+    source = {"format": "table", "path": str(write_files(tmp_path / "tables", files)), "events": events}
+    found = stablerisk.ingest(clinic_study("", source=source), tmp_path)
+    assert found["warnings"] == ["gap.csv has few or no rows in 1 month, first in 2012-06. Is a file missing?"]
+    assert not re.search(r"events\d", terminal.describe("ingest", found))
+
+
 def test_a_few_censored_rows_cannot_be_had_by_subtraction(root, tmp_path):
     exact = stablerisk.train(clinic_study(root / "claims", cohort__design=ONE_DATE), root)
     leavers = read(exact["cohort"]).query("split == 'test_pre' and label == 0").subject_id[:7]
@@ -74,12 +105,12 @@ def test_a_few_censored_rows_cannot_be_had_by_subtraction(root, tmp_path):
     enrolled.to_csv(tmp_path / "claims/enrolment.csv", index=False)
     found = stablerisk.train(clinic_study(tmp_path / "claims", cohort__design=ONE_DATE), tmp_path)
     tested = found["splits"]["test_pre"]
-    assert tested["censored"] == 7 and row_of(found["report"], "Censored")[-1] == "<11"
+    assert tested["censored"] == 7 and row_of(found["report"], "Outcome unknown")[-1] == "<11"
     assert row_of(exact["report"], "Rows")[-1] == str(tested["rows"])
     for page in (found["report"], Path(found["model"]) / "card.html"):
         words = re.sub(r"<img.*?>|<style>.*?</style>", "", Path(page).read_text(), flags=re.DOTALL)
         exact_counts = {
-            int(each.replace(",", "")) for each in re.findall(r"(?<!about )(?<![\d.,])\d[\d,]*\b(?!\.)", words)
+            int(each.replace(",", "")) for each in re.findall(r"(?<![Aa]bout )(?<![\d.,])\d[\d,]*\b(?!\.)", words)
         }
         totals = {tested["rows"], tested["rows"] - 7, found["attrition"][-1]["rows"]}
         assert not totals & exact_counts

@@ -57,10 +57,12 @@ def test_the_report_is_self_contained_labelled_and_free_of_markup(result):
     for heading in (
         "Simulated data",
         "Attrition",
-        "effective sample size",
+        "Main risk factors",
+        "Adapting to the shift",
+        "Weights",
         "Calibration",
         "AUROC by month",
-        "Drift",
+        "Changes in the data",
         "Data quality",
     ):
         assert heading in page

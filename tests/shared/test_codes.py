@@ -69,13 +69,19 @@ def test_every_code_that_cms_mapped_exists(public_data):
 
 
 def test_a_category_has_its_official_title():
-    assert [describe_feature(name) for name in ("Z98", "R19", "B96", "Z85", "diagnosis:icd9cm:V45")] == [
+    assert [describe_feature(name) for name in ("Z98", "R19", "B96", "Z85", "diagnosis:icd9cm:707", "I64")] == [
         "Other postprocedural states",
         "Other symptoms and signs involving the digestive system and abdomen",
         "Other bacterial agents as the cause of diseases classified elsewhere",
         "Personal history of malignant neoplasm",
-        "",
+        "Chronic ulcer of skin",
+        "Stroke, not specified as haemorrhage or infarction",
     ]
+
+
+def test_every_icd9_category_of_2015_has_a_title():
+    categories = {code[: icd.category_length("icd9cm", code)] for code in icd.descriptions("icd9cm")}
+    assert len(categories) > 1200 and all(icd.describe("icd9cm", category) for category in categories)
 
 
 def test_one_spelling_in_two_systems_is_two_features():

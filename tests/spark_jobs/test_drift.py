@@ -77,7 +77,7 @@ def test_the_simulated_shift_is_found_and_named(claims):
     rows = read(stablerisk.cohort(claims.study(), claims.workspace)["cohort"]).query("weight > 0")
     rows = rows[rows.prediction_date.astype(str) == str(last["date"])]
     assert last["rate"] == pytest.approx(np.average(rows.label.astype(bool), weights=rows.weight))
-    assert "the outcome rate" in Path(found["report"]).read_text()
+    assert "The outcome's rate" in Path(found["report"]).read_text()
     assert [(str(change["date"]), change["kinds"]) for change in changes] == [("2015-10-01", ["coding", "population"])]
     assert stablerisk.cohort(claims.study(shift="auto"), claims.workspace)["shift"]["date"] == "2015-10-01"
 

@@ -12,7 +12,14 @@ from stablerisk.ray_training.evaluation.levels import Levels
 from stablerisk.ray_training.evaluation.performance import Judge, is_populous, populous_groups
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
-from stablerisk.shared.stages.evaluation import Baseline, CalibrationBin, DecisionCurve, GroupMetrics, TestDetails
+from stablerisk.shared.stages.evaluation import (
+    Baseline,
+    CalibrationBin,
+    DecisionCurve,
+    Estimate,
+    GroupMetrics,
+    TestDetails,
+)
 from stablerisk.shared.study.model import Evaluate
 
 # Before the name of each column that holds a baseline's predictions.
@@ -78,6 +85,16 @@ def _admits_threshold(table: pd.DataFrame, judge: Judge, cutoffs: Cutoffs) -> bo
     return cutoffs.admit(table.probability.to_numpy() >= judge.threshold)
 
 
+def observed_over_predicted(table: pd.DataFrame, judge: Judge) -> Estimate:
+    risks = table[["label", "probability"]].to_numpy(float)
+
+    def figures(weight: np.ndarray) -> dict[str, np.ndarray]:
+        observed, predicted = judge.group.sum(weight @ risks).T
+        return {"ratio": observed / predicted}
+
+    return judge.estimates(table, figures)["ratio"]
+
+
 def details(table: pd.DataFrame, evaluate: Evaluate, judge: Judge, thresholds: dict[str, float]) -> TestDetails:
     """Of one test split. `thresholds` has each baseline's own, by its column."""
     baselines = {
@@ -96,5 +113,6 @@ def details(table: pd.DataFrame, evaluate: Evaluate, judge: Judge, thresholds: d
         calibration=calibration_bins(table, cutoffs, judge.group),
         decision_curve=decision_curve(table, cutoffs, judge.group),
         groups={name: subgroups.by_attribute(table, name, judge, evaluate.capacity) for name in evaluate.by},
+        observed_over_predicted=observed_over_predicted(table, judge),
         baselines=baselines,
     )

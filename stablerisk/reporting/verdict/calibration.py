@@ -1,22 +1,39 @@
-"""Intervals for the level and the slope of a model's risks, from its metrics alone.
+"""The level and the slope of a model's risks, with intervals that are scaled from those of the bootstrap."""
 
-They take rows to be independent, so they are somewhat narrow where a subject has many rows.
-"""
-
+from dataclasses import dataclass
 from math import exp, sqrt
-from statistics import NormalDist
+from statistics import NormalDist, fmean
+from typing import Self
 
-from stablerisk.reporting.figures import bounds
+from stablerisk.reporting.figures import bounds, risk
+from stablerisk.reporting.verdict.evidence import Tested
 from stablerisk.shared.stages.evaluation import Estimate, Metrics
 
 Z = 1.96
 
 
-def observed_over_predicted(metrics: Metrics) -> Estimate:
-    """With the binomial error of the observed share, on the log scale."""
-    ratio = metrics.observed / metrics.predicted
-    margin = exp(Z * sqrt((1 - metrics.observed) / metrics.positives))
-    return Estimate(value=ratio, low=ratio / margin, high=ratio * margin)
+@dataclass(frozen=True)
+class Level:
+    observed: float
+    predicted: float
+    cases: int
+
+    @classmethod
+    def of(cls, *parts: Metrics) -> Self:
+        rows = [part.rows for part in parts]
+        observed = fmean([part.observed for part in parts], rows)
+        predicted = fmean([part.predicted for part in parts], rows)
+        return cls(observed, predicted, sum(part.positives for part in parts))
+
+    def ratio(self, whole: Tested) -> Estimate:
+        """Observed over predicted, for a part of a test. Its error is the whole's, grown as its cases are fewer."""
+        ratio = self.observed / self.predicted
+        of_whole = whole.details.observed_over_predicted
+        margin = exp(Z * of_whole.error / of_whole.value * sqrt(whole.metrics.positives / self.cases))
+        return Estimate(value=ratio, low=ratio / margin, high=ratio * margin)
+
+    def __str__(self) -> str:
+        return f"{risk(self.predicted)} predicted, {risk(self.observed)} observed"
 
 
 def _separation(auroc: float) -> float:

@@ -71,6 +71,15 @@ class Evidence:
         return self.tests["test_pre"] if len(self.tests) > 1 else None
 
     @property
+    def tested_months(self) -> dict[date, Metrics]:
+        """In order: the months of the verdict's test that have enough cases."""
+        if self.tested is None:
+            return {}
+        first, last = self.tested.months
+        months = {date.fromisoformat(f"{each.group}-01"): each.metrics for each in self.by_month}
+        return {month: months[month] for month in sorted(months) if first <= month <= last}
+
+    @property
     def is_later(self) -> bool:
         """Whether the verdict is of dates after those of the training rows."""
         return "test_post" in self.tests

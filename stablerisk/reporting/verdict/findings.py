@@ -1,16 +1,17 @@
 """The questions that a verdict answers: who, what, how well, against what, and what a work list would hold."""
 
 from dataclasses import dataclass
-from datetime import date
 
-from stablerisk.reporting.figures import bounds, interval, number, percent, percent_interval
+from stablerisk.reporting.figures import bounds, interval, number, percent, percent_interval, risk
 from stablerisk.reporting.model_words import adaptation_in_words, kinds_in_words, score_in_words
-from stablerisk.reporting.verdict.calibration import observed_over_predicted
 from stablerisk.reporting.verdict.evidence import Evidence, Score, Tested
 from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.stages.evaluation import Lead
+from stablerisk.shared.stages.training import Procedure
 from stablerisk.shared.study.sentences import outcome_in_brief, who_in_brief
 from stablerisk.shared.wording import capitalised
+
+_NOTICEABLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,24 @@ class Finding:
 
 def _test(evidence: Evidence, tested: Tested) -> str:
     count = evidence.count
-    said = f"{capitalised(count(tested.metrics.rows))} predictions {tested.period}"
+    metrics = tested.metrics
+    said = f"{capitalised(count(metrics.rows))} predictions {tested.period}"
     if evidence.trained:
         said += ", for people whom the model never saw"
     if evidence.is_later and evidence.gives_absolute_risk:
         said += ", on a later date than any that it learned from"
-    return f"{said}. The outcome followed {count(tested.metrics.positives)} of them."
+    said += f". The outcome followed {count(metrics.positives)} of them."
+    if abs(metrics.positives / metrics.rows / metrics.observed - 1) > _NOTICEABLE:
+        said += f" Allowing for others who left before it was known, its rate is {risk(metrics.observed)}."
+    if day_zero := evidence.study.source.day_zero:
+        said += f" The data has no calendar: each person's day 0 is written as {day_zero}."
+    return said
 
 
 def _latest_month(evidence: Evidence, tested: Tested) -> str:
     first, last = tested.months
-    months = {date.fromisoformat(f"{each.group}-01"): each.metrics for each in evidence.by_month}
-    latest = max((month for month in months if first <= month <= last), default=None)
+    months = evidence.tested_months
+    latest = max(months, default=None)
     if first == last or latest is None or not evidence.gives_absolute_risk:
         return ""
     which = "the latest month" if latest == last else "the latest month with enough cases"
@@ -45,9 +52,10 @@ def _ranking(evidence: Evidence, tested: Tested) -> str:
         f"The AUROC is {interval(auroc, 2)}: of two people, one with the outcome and one without, the model gives "
         f"the first the higher risk {percent(auroc.value, 0)} of the time."
     )
+    said += _latest_month(evidence, tested)
     if earlier := evidence.earlier:
-        said += f" For predictions {earlier.period} it was {interval(earlier.metrics.auroc, 2)}."
-    return said + _latest_month(evidence, tested)
+        said += f" For earlier predictions, {earlier.period}, it was {interval(earlier.metrics.auroc, 2)}."
+    return said
 
 
 def _against(score: Score) -> str:
@@ -63,6 +71,8 @@ def _simpler(evidence: Evidence, tested: Tested) -> str:
     if best is None:
         return "No simpler score could be compared."
     said = _against(best)
+    if evidence.cohort.matching:
+        said += " Matching takes away much of what age and sex would tell."
     if len(tested.scores) > 1:
         said += f" That is the closest of {len(tested.scores)} simpler scores."
     earlier = evidence.earlier.scores if evidence.earlier else []
@@ -75,7 +85,7 @@ def _simpler(evidence: Evidence, tested: Tested) -> str:
 def _flags(tested: Tested) -> str:
     capacity = tested.details.capacity
     said = (
-        f"{percent_interval(capacity.ppv)} have the outcome, against {percent(tested.metrics.observed)} of everyone. "
+        f"{percent_interval(capacity.ppv)} have the outcome, against {risk(tested.metrics.observed)} of everyone. "
         f"They are {percent_interval(capacity.sensitivity)} of all who have it."
     )
     best = tested.best_score
@@ -98,8 +108,8 @@ def _flagged(evidence: Evidence, tested: Tested) -> str:
 def _level(tested: Tested) -> str:
     metrics = tested.metrics
     return (
-        f"The model predicted {percent(metrics.predicted)} on average, and {percent(metrics.observed)} had the "
-        f"outcome: {interval(observed_over_predicted(metrics), 2)} times as many."
+        f"The model predicted {risk(metrics.predicted)} on average, and {risk(metrics.observed)} had the "
+        f"outcome, a ratio of {interval(tested.details.observed_over_predicted, 2)}."
     )
 
 
@@ -111,6 +121,12 @@ def _gain(gain: Lead, tested: Tested) -> str:
     if bounds(gain.log_loss)[1] < 0:
         return f"{said}: no clear gain in ranking, but the risks are clearly more accurate."
     return f"{said}: no clear gain."
+
+
+def _why_unadapted(procedure: Procedure) -> str:
+    if procedure.auto:
+        return f": {procedure.auto.why}"
+    return f", as every weight stayed at 1: {procedure.weighting.why_equal}" if procedure.weighting else ""
 
 
 def _shift(evidence: Evidence, tested: Tested) -> str | None:
@@ -126,8 +142,7 @@ def _shift(evidence: Evidence, tested: Tested) -> str | None:
     )
     adaptation = adaptation_in_words(trained.procedure)
     if adaptation is None:
-        why = f": {trained.procedure.auto.why}" if trained.procedure.auto else ""
-        return f"{said} The model was not adapted to it{why}."
+        return f"{said} The model was not adapted to it{_why_unadapted(trained.procedure)}."
     said += f" The model was adapted by {adaptation}."
     gains = trained.gains.get("test_post")
     return f"{said} {_gain(gains.adaptation, tested)}" if evidence.is_later and gains and gains.adaptation else said

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date, timedelta
 from math import hypot, log
 from statistics import NormalDist
 
 from stablerisk.reporting import small_counts
-from stablerisk.reporting.figures import bounds, interval, number, percent
+from stablerisk.reporting.figures import bounds, interval, number, percent, risk
 from stablerisk.reporting.model_words import kinds_in_words, score_in_words
 from stablerisk.reporting.verdict import calibration
-from stablerisk.reporting.verdict.calibration import Z
+from stablerisk.reporting.verdict.calibration import Level, Z
 from stablerisk.reporting.verdict.evidence import Evidence, Tested
 from stablerisk.shared.privacy import FEWEST_PEOPLE
-from stablerisk.shared.stages.evaluation import Estimate, Subgroup
+from stablerisk.shared.stages.evaluation import Estimate, Metrics, Subgroup
 
 # The usual least number for a validation.
 _ENOUGH_CASES = 100
@@ -24,6 +25,7 @@ _LEVEL_LIMIT = 1.15
 _SLOPE_LIMIT = 1.25
 _GROUP_LIMIT = 1.25
 _MORE_UNKNOWN = 0.05
+_RECENT = timedelta(days=170)
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,33 @@ def _side(ratio: Estimate, limit: float) -> int:
     return int(ratio.value > limit and low > 1) - int(ratio.value < 1 / limit and high < 1)
 
 
-def _of_risks(tested: Tested) -> Iterator[Worry]:
+def _wrong_level(level: Level, ratio: Estimate, when: str = "") -> Worry | None:
+    side = _side(ratio, _LEVEL_LIMIT)
+    if side > 0:
+        return Worry("risks_too_low", f"The risks are too low{when}: {level}. Recalibrate before quoting one.")
+    if side < 0:
+        advice = "Look for missing claims, and then recalibrate."
+        return Worry("risks_too_high", f"The risks are too high{when}: {level}. {advice}")
+    return None
+
+
+def _wrong_level_of_late(tested: Tested, months: dict[date, Metrics]) -> Worry | None:
+    """Over a long test, errors to either side can cancel out."""
+    recent = {month: metrics for month, metrics in months.items() if max(months) - month <= _RECENT}
+    if len(recent) == len(months):
+        return None
+    level = Level.of(*recent.values())
+    # Months with few cases are hidden, which lifts the rate of those that are barely shown.
+    if level.observed > level.predicted and level.cases < 2 * FEWEST_PEOPLE * len(recent):
+        return None
+    return _wrong_level(level, level.ratio(tested), f" for the predictions since {min(recent):%B %Y}")
+
+
+def _of_risks(evidence: Evidence, tested: Tested) -> Iterator[Worry]:
     metrics = tested.metrics
-    if side := _side(calibration.observed_over_predicted(metrics), _LEVEL_LIMIT):
-        way = "low" if side > 0 else "high"
-        shares = f"{percent(metrics.predicted)} predicted, {percent(metrics.observed)} observed"
-        advice = "Recalibrate before quoting a risk." if side > 0 else "Look for missing claims, and then recalibrate."
-        yield Worry(f"risks_too_{way}", f"The risks are too {way}: {shares}. {advice}")
+    overall = _wrong_level(Level.of(metrics), tested.details.observed_over_predicted)
+    if worry := _wrong_level_of_late(tested, evidence.tested_months) or overall:
+        yield worry
     side = _side(calibration.slope(metrics), _SLOPE_LIMIT)
     slope = f"the calibration slope is {number(metrics.calibration_slope, 2)}, and should be 1"
     if side > 0:
@@ -117,13 +139,14 @@ def _faults(group: Subgroup, tested: Tested, z: float, is_absolute: bool) -> Ite
     if metrics is None:
         return
     if is_absolute and ratio and ratio.high:
-        overall = tested.metrics.observed / tested.metrics.predicted
+        overall = tested.details.observed_over_predicted.value
         least = max(log(_GROUP_LIMIT), z / Z * log(ratio.high / ratio.value))
         if min(abs(log(ratio.value / overall)), abs(log(ratio.value))) > least:
-            shares = f"{percent(metrics.predicted)} predicted, {percent(metrics.observed)} observed"
-            yield f"the risks are too {'low' if ratio.value > 1 else 'high'} ({shares})"
-    if tested.metrics.auroc.value - metrics.auroc.value > max(_GROUP_AUROC_GAP, z * metrics.auroc.error):
-        yield f"the model ranks less well among them, with an AUROC of {interval(metrics.auroc, 2)}"
+            yield f"the risks are too {'low' if ratio.value > 1 else 'high'} ({Level.of(metrics)})"
+    # Within an age band the AUROC is always lower, as age no longer helps, so it must also be weak.
+    is_lower = tested.metrics.auroc.value - metrics.auroc.value > max(_GROUP_AUROC_GAP, z * metrics.auroc.error)
+    if is_lower and metrics.auroc.value < _WEAK_AUROC:
+        yield f"the model ranks them only weakly, with an AUROC of {interval(metrics.auroc, 2)}"
     found = group.sensitivity
     everyone = tested.details.capacity
     if is_absolute and found and not everyone.few_people:
@@ -146,11 +169,16 @@ def _of_groups(evidence: Evidence, tested: Tested) -> Iterator[Worry]:
 def _of_changes(evidence: Evidence, tested: Tested) -> Iterator[Worry]:
     for change in sorted(evidence.changes, key=lambda change: change.date):
         if change != evidence.change_at_shift:
-            is_untested = change.date > tested.months[1]
-            then = "No later prediction was tested." if is_untested else "The model was not adapted to that change."
-            yield Worry("shift", f"In {change.date:%B %Y} {kinds_in_words(change.kinds)}. {then}")
-    if step := small_counts.rate_change(evidence.cohort.outcome_rates):
-        rates = f"from {percent(step.before)} to {percent(step.after)}"
+            first, last = tested.months
+            then = "The model was not adapted to that"
+            if change.date > last:
+                then += ", and no later prediction was tested"
+            elif change.date <= first:
+                then += ", but it was tested on later predictions"
+            yield Worry("shift", f"In {change.date:%B %Y} {kinds_in_words(change.kinds)}. {then}.")
+    step = small_counts.rate_change(evidence.cohort.outcome_rates)
+    if step and max(step.before, step.after) > _LEVEL_LIMIT * min(step.before, step.after):
+        rates = f"from {risk(step.before)} to {risk(step.after)}"
         yield Worry("outcome_rate", f"The outcome's rate went {rates} by {step.date:%B %Y}, which is beyond chance.")
     if evidence.trained and evidence.is_later:
         usual, now = (evidence.trained.statistics[split].unseen_share for split in ("train", "test_post"))
@@ -163,7 +191,7 @@ def worries(evidence: Evidence) -> list[Worry]:
     found = [*_of_design(evidence), *_of_size(evidence)]
     if tested := evidence.tested:
         found += _of_ranking(evidence, tested)
-        found += _of_risks(tested) if evidence.gives_absolute_risk else []
+        found += _of_risks(evidence, tested) if evidence.gives_absolute_risk else []
         found += _of_changes(evidence, tested)
         found += _of_groups(evidence, tested)
     return found

@@ -17,11 +17,12 @@ _MEASURES = {
     "hospital_days": "Days in hospital",
     "paid": "Amount paid",
 }
-_OF_CARE = {"ever": "ever", "recency": "how recent the latest is", "last": "in the latest stay"}
+_OF_CARE = {"ever": "ever", "last": "in the latest stay"}
+_RECENT_CARE = {"outpatient": "outpatient care", "emergency": "emergency care", "stays": "a hospital stay"}
 _OF_SERIES = {
     "latest": "latest value",
     "trend": "latest value less the mean of earlier ones",
-    "recency": "how recent the latest value is",
+    "recency": "measured recently",
 }
 
 
@@ -79,6 +80,8 @@ def describe_number(name: str) -> str:
     ('Hospital stays, in the last 365 days', 'frailty, latest value')
     """
     first, second, rest = name.split(":", 2)
+    if first == CARE and rest == "recency":
+        return f"Having had {_RECENT_CARE[second]} recently"
     if first == CARE:
         return f"{_MEASURES[second]}, {_OF_CARE.get(rest, f'in the last {rest[:-1]} days')}"
     measured = rest if second == TABLE else code_in_words(second, *rest.split(":", 1))

@@ -23,4 +23,7 @@ def code_in_words(kind: str, system: str, code: str) -> str:
     """
     if kind != "lab":
         return f"{kind.capitalize()} {with_system(system, code)}"
-    return f"Lab test {with_system(system, code.replace('=any', '=any result').replace('=', ', '))}"
+    test, _, level = code.partition("=")
+    # A numeric result falls in one of several bands, each named by its upper edge.
+    level = "any result" if level == "any" else level.replace("up to", "in the band up to")
+    return f"Lab test {with_system(system, test)}{', ' if level else ''}{level}"

@@ -156,6 +156,7 @@ class Subgroup(Figures):
 
 
 class TestDetails(Result):
+    observed_over_predicted: Estimate
     calibration: list[CalibrationBin]
     decision_curve: DecisionCurve
     # Precision and recall, less the figures at capacity, would give 1 to 10 people.
