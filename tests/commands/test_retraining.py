@@ -171,7 +171,7 @@ def test_a_first_model_that_does_not_beat_chance_is_not_served(engines, tmp_path
 def test_a_retrained_model_s_card_and_folder(first):
     model = Path(first[1]["model"])
     card = (model / "card.html").read_text()
-    assert "Why it was promoted: the first model" in card and f"known after {FIRST_RUN}" in card
+    assert "<dd>The first model.</dd>" in card and f"known after {FIRST_RUN}" in card
     assert not re.search(r"(Precision|Recall)</td><td>0\.000", card)
     assert first[1]["contest"]["metrics"]["retrained"]["recall"] > 0
     (line,) = first[0].glob("workspace/lines/*.json")
