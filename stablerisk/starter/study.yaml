@@ -7,7 +7,7 @@ seed: 0
 
 source:
   format: {{ draft.format }}
-  path: {{ quoted(path) }}  # relative to this file
+  path: {{ quoted(path) }}  # a relative path starts at this file
   # date_order: month_first  # asked for only if dates such as 01/02/2015 could be read both ways
 {% if draft.column_map %}
 {% if draft.layout == "plain tables" %}

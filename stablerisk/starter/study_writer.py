@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import TypedDict
 
 import yaml
 from jinja2 import StrictUndefined, Template
 from upath import UPath
 
+from stablerisk.result_types import Initialised
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.storage.files import is_local
 from stablerisk.starter import formats
@@ -21,14 +21,6 @@ from stablerisk.starter.samples import Table, tables_in
 
 # Where `simulate` writes by default.
 DEFAULT_FOLDER = "claims"
-
-
-class Started(TypedDict):
-    study: str
-    format: str
-    layout: str
-    blanks: list[str]
-    warnings: list[str]
 
 
 class _Dumper(yaml.SafeDumper):
@@ -62,7 +54,15 @@ def _blanks(value: object, key: str) -> Iterator[str]:
             yield from _blanks(each, key if key.endswith(".settings") else f"{key}.{name}")
 
 
-def write_study(path: str | Path | None, out: Path) -> Started:
+def _path_in_study(folder: str, out: Path) -> str:
+    """Relative, so that the study can move with its files, unless they were named by a whole path elsewhere."""
+    beside = out.resolve().parent
+    if not is_local(folder) or (Path(folder).is_absolute() and not Path(folder).resolve().is_relative_to(beside)):
+        return folder
+    return os.path.relpath(Path(folder).resolve(), beside)
+
+
+def write_study(path: str | Path | None, out: Path) -> Initialised:
     if out.exists():
         raise InputError(f"{out} exists already. Choose another name with --out.")
     folder = str(path or DEFAULT_FOLDER)
@@ -73,7 +73,7 @@ def write_study(path: str | Path | None, out: Path) -> Started:
 
     template = files(__package__).joinpath("study.yaml").read_text()
     text = Template(template, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined).render(
-        path=os.path.relpath(Path(folder).resolve(), out.resolve().parent) if is_local(folder) else folder,
+        path=_path_in_study(folder, out),
         draft=draft,
         blanks=blanks,
         unused=unused,
@@ -85,4 +85,6 @@ def write_study(path: str | Path | None, out: Path) -> Started:
     warnings = [f"The files do not tell {', '.join(blanks)}. Fill in each null in {out.name}."] if blanks else []
     if unused:
         warnings.append(f"The study does not read {', '.join(unused)}.")
-    return Started(study=str(out.resolve()), format=draft.format, layout=draft.layout, blanks=blanks, warnings=warnings)
+    return Initialised(
+        study=str(out.resolve()), format=draft.format, layout=draft.layout, blanks=blanks, warnings=warnings
+    )

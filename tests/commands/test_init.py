@@ -209,3 +209,10 @@ def test_a_survey_keeps_its_settings_versions_and_follow_up(public_data, tmp_pat
 def test_a_standard_format_is_recognised(public_data, tmp_path, folder, expected):
     started = stablerisk.init(public_data / folder, tmp_path / "study.yaml")
     assert stablerisk.load_study(started["study"]).source.format == expected
+
+
+def test_the_path_is_relative_only_if_the_files_can_move_with_the_study(tmp_path):
+    files = write_files(tmp_path / "files", {"outpat.csv": "ENROLID,SVCDATE,DX1\n1,2014-01-02,4280\n"})
+    for out, path in (("study.yaml", "files"), ("elsewhere/study.yaml", files)):
+        stablerisk.init(files, tmp_path / out)
+        assert f'path: "{path}"' in (tmp_path / out).read_text()
