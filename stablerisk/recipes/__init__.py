@@ -1,4 +1,4 @@
-"""The papers' experiments. A recipe is a study file and a module that makes the paper's tables and figures from it."""
+"""The papers' experiments. A recipe is a study file and a module with the parts that make the paper's tables."""
 
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -12,11 +12,21 @@ from stablerisk.shared.study.model import Study
 
 RECIPES = {"stable-prediction": stable_prediction, "hcc-in-nafld": hcc_in_nafld}
 
+_QUICK_PATIENTS = 60_000
+
 
 def named(paper: str) -> ModuleType:
     if paper not in RECIPES:
         raise InputError(f"There is no recipe '{paper}'. {suggestion(paper, RECIPES)}")
     return RECIPES[paper]
+
+
+def simulation(paper: str, quick: bool, patients: int | None) -> dict[str, object]:
+    """The settings of the claims that stand in for the paper's own."""
+    settings = named(paper).SIMULATION | {"format": "parquet"}
+    if patients is None:
+        patients = _QUICK_PATIENTS if quick else settings["patients"]
+    return {**settings, "patients": patients}
 
 
 def base_study(paper: str, claims: str | Path, quick: bool, overrides: Overrides) -> Study:

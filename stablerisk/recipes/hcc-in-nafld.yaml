@@ -1,4 +1,4 @@
-# Hepatocellular carcinoma within ten years of NAFLD, which two abnormal ALT values more than six months apart define.
+# Li et al. (2023): hepatocellular carcinoma within ten years of NAFLD, which two abnormal ALT values define.
 name: hcc-in-nafld
 source: {format: marketscan, path: claims}
 cohort:
@@ -21,5 +21,5 @@ cohort:
 features: {kinds: [diagnosis, drug, lab], derived: [], demographics: [age, sex]}
 train: {backbone: retain, method: none, baselines: false}
 # It ranks a code by its mean over a patient's visits, and takes the records as complete.
-evaluate: {by: [sex], contribution: mean}
+evaluate: {by: [sex], contribution: mean, bootstrap: 500}
 retrain: {claims_lag_days: 0}

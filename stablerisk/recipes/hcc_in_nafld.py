@@ -1,187 +1,179 @@
-"""The tables and figures of the study of HCC in NAFLD, and the same question as a landmark study."""
-
-from typing import Any
+"""The experiments of Li et al. (2023) on HCC in NAFLD, and the same question as a landmark study."""
 
 import pandas as pd
 
-from stablerisk.pipeline import fitting, grid_statistics
-from stablerisk.pipeline.grid import by_group, crossed, fit_grid
+from stablerisk.pipeline import grid_statistics
+from stablerisk.pipeline.grid import Variant, crossed, tested_on
 from stablerisk.pipeline.stages import Pipeline
-from stablerisk.recipes import type_one_error
-from stablerisk.recipes.tables import axis, choices, mean_and_sd
-from stablerisk.reporting import charts, small_counts
+from stablerisk.recipes import hcc_factors, hcc_patients, type_one_error
+from stablerisk.recipes.parts import Finding, Part, Shown, grid_of
+from stablerisk.recipes.tables import choices, gain, gains, lead, mean, means, table_by
+from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
-from stablerisk.reporting.tables import attrition_table
-from stablerisk.shared.stages.cohort import CohortResult
-from stablerisk.shared.storage.files import write_json
-from stablerisk.shared.storage.workspace import digest
-from stablerisk.shared.study.file import load_study, with_overrides
 
 TITLE = "Deep learning for the risk of hepatocellular carcinoma in NAFLD"
-QUICK = {"cohort.folds": 3, "train.hidden": 32, "features.max_visits": 40}
-SEXES = choices("trained on", {"all": {}, "men": {"train.only": {"sex": "M"}}, "women": {"train.only": {"sex": "F"}}})
+SEEDS = 1
+SIMULATION = {"patients": 220_838, "population": "liver"}
+_MASK = "cohort.design.mask_days"
+QUICK = {"cohort.folds": 3, "train.hidden": 32, "features.max_visits": 40, "compare.vary": {_MASK: [182, 1460]}}
+
+_SEXES = {"men": "M", "women": "F"}
+_TRAINED_ON = choices("trained on", {"all": {}} | {who: {"train.only": {"sex": sex}} for who, sex in _SEXES.items()})
+# Survival models see thousands of unmatched rows, which larger batches get through sooner.
+_DEEPHIT = {"train.backbone": "deephit", "train.batch_size": 512}
 
 
-def simulation(quick: bool) -> dict[str, Any]:
-    return {"patients": 60_000 if quick else 500_000, "population": "liver", "format": "parquet"}
+def _mask_days(pipeline: Pipeline) -> list[int]:
+    return sorted(grid_of(pipeline.study).vary.get(_MASK, (182, 365, 730, 1460)))
 
 
-def _pretraining(pipeline: Pipeline, mask_days: int) -> str:
-    """The study of every HCC patient without NAFLD and ten controls each, masked like the cohort that it is for."""
-    design = {
-        "kind": "case_control",
-        "window_days": mask_days,
-        "controls": 10,
-        "match_on": ["sex", "first_age", "record_years"],
-    }
-    study = pipeline.study.dump("seed", "source", "cohort", "retrain")
-    study["cohort"] = {
-        "outcome": study["cohort"]["outcome"],
-        "min_age": 18,
-        "min_history_days": 0,
-        "exclude_ever": [study["cohort"]["design"]["index"]],
-    }
-    study["cohort"]["design"] = design
-    path = pipeline.workspace.folder("studies", f"{digest(study)}.yaml")
-    write_json(path, study)
-    return str(path)
+def _masked(days: int) -> Variant:
+    return {"mask days": days, "transfer": "From scratch"}, {_MASK: days}
 
 
-def _patient_set(name: str, cohort: CohortResult) -> dict[str, str]:
-    totals = pd.DataFrame(split.model_dump() for split in cohort.splits.values()).sum()
-    count = small_counts.of_attrition(cohort)
-    return {
-        "set": name,
-        "patients": count(totals.rows),
-        "HCC": count(totals.positives),
-        "censored": count(totals.censored),
-        "women": count(totals.women),
-        "mean age": f"{totals.years / totals.rows:.1f}",
-        "mean visits": f"{totals.visits / totals.rows:.1f}",
-    }
+def _transferred(pipeline: Pipeline, days: int) -> Variant:
+    pretrain = {"study": hcc_patients.pretraining_study(pipeline, days), "shared": True}
+    return {"mask days": days, "transfer": "Pretrained"}, {_MASK: days, "train.pretrain": pretrain}
 
 
-def _patient_sets(pipeline: Pipeline, fits: pd.DataFrame) -> list[Exhibit]:
-    pretraining = load_study(_pretraining(pipeline, 182)).model_copy(
-        update={"features": pipeline.study.features, "spark": pipeline.study.spark}
+def _tested_on_own_sex(fits: pd.DataFrame) -> pd.DataFrame:
+    parts = [tested_on(fits[fits["trained on"] == who], f"sex={sex}") for who, sex in _SEXES.items()]
+    return pd.concat([fits[fits["trained on"] == "all"], *parts]).sort_index()
+
+
+def _mask_fits(pipeline: Pipeline) -> list[Variant]:
+    return crossed([_masked(days) for days in _mask_days(pipeline)], _TRAINED_ON)
+
+
+def _masks(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    everyone = fits[fits["trained on"] == "all"]
+    shortest = fits["mask days"].min()
+    longest = fits["mask days"].max()
+    for days, published in ((182, "0.966"), (1460, "0.906")):
+        if len(masked := everyone[everyone["mask days"] == days]):
+            yield Finding(f"RETAIN with a mask of {days:,} days, AUROC", published, mean(masked, "auroc"))
+    longer = gain(everyone, "mask days", longest, shortest, "auroc")
+    yield Finding("The longest mask less the shortest, AUROC", "-0.060", longer)
+    yield Exhibit(
+        "Table 2. Backward masking",
+        "A model that was trained on one sex is tested on that sex.",
+        means(_tested_on_own_sex(fits), ["mask days"], ["auroc"], "trained on"),
     )
-    sets = {
-        name: fits[fits.model == model].iloc[0].cohort
-        for name, model in (("NAFLD", "DeepHit"), ("NAFLD, matched", "RETAIN"))
-    }
-    sets["Case-control set"] = pipeline.about(pretraining).cohort().result
-    rows = [_patient_set(name, cohort) for name, cohort in sets.items()]
-    matched = sets["NAFLD, matched"]
-    return [
-        Exhibit("Table 1. Patient sets", table=pd.DataFrame(rows)),
-        Exhibit(
-            "Attrition. With a mask of half a year",
-            table=attrition_table(matched),
-            pictures=(charts.balance(matched.matching.balance),),
-        ),
-    ]
 
 
-def _own_sex(fits: pd.DataFrame) -> pd.DataFrame:
-    """With `auroc` on the patients of the sex that each model was trained on."""
-
-    def auroc(fit: pd.Series) -> float:
-        groups = {group.group: group.metrics.auroc.value for group in fit.result.groups["sex"]}
-        return float({"all": fit.auroc, "men": groups.get("M"), "women": groups.get("F")}[fit["trained on"]] or "nan")
-
-    return fits.assign(auroc=fits.apply(auroc, axis=1))
-
-
-def _explanations(pipeline: Pipeline) -> list[Exhibit]:
-    transferred = {"train.pretrain.study": _pretraining(pipeline, 1460), "cohort.design.mask_days": 1460}
-    simulated = pipeline.ingest.result.simulated
-    found = fitting.explain(pipeline.about(with_overrides(pipeline.study, transferred)), example_case=simulated).result
-    factors = pd.DataFrame(factor.model_dump() for factor in found.factors).groupby("group", sort=False)
-    ends = (
-        pd.concat([factors.head(10), factors.tail(5)])
-        .drop_duplicates()
-        .sort_values(["group", "importance"], ascending=False)
+def _sexes(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    matrix = pd.concat(tested_on(fits, f"sex={sex}").assign(**{"tested on": who}) for who, sex in _SEXES.items())
+    for own, other, published in (("women", "men", "-0.093 at 2 years"), ("men", "women", "-0.065 at 4 years")):
+        loss = gain(matrix[matrix["tested on"] == own], "trained on", other, own, "auroc")
+        yield Finding(f"Tested on {own}: trained on {other} less trained on {own}, AUROC", published, loss)
+    both = lead(matrix[matrix["trained on"] == "all"], matrix[matrix["trained on"] == matrix["tested on"]], "auroc")
+    yield Finding("Trained on both sexes less trained on the tested one, AUROC", "above 0", both)
+    yield Exhibit(
+        "Table 4. Trained on one sex, tested on each",
+        table=means(matrix, ["mask days", "trained on"], ["auroc"], "tested on"),
     )
-    note = "RETAIN with transfer and a four-year mask. These describe the model, not causes."
-    figure = Exhibit(
-        "Figure 5. One patient", "A real patient is shown only when asked for by id: `stablerisk explain --subject`."
+
+
+def _deephit_fits(pipeline: Pipeline) -> list[Variant]:
+    days = _mask_days(pipeline)
+    models = {"RETAIN": {_MASK: days[0]}, "RETAIN, longest mask": {_MASK: days[-1]}, "DeepHit": _DEEPHIT}
+    return crossed(choices("model", models), _TRAINED_ON)
+
+
+def _deephit(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    own = _tested_on_own_sex(fits)
+    for who, published in (("all", "about +0.1"), ("men", "about +0.1"), ("women", "about +0.21")):
+        ahead = gain(own[own["trained on"] == who], "model", "RETAIN", "DeepHit", "auroc")
+        yield Finding(f"RETAIN less DeepHit in {who}, AUROC", published, ahead)
+    masked = gain(own[own["trained on"] == "all"], "model", "RETAIN, longest mask", "DeepHit", "auroc")
+    yield Finding("RETAIN with the longest mask less DeepHit, AUROC", "about 0", masked)
+    bars = [own.pivot_table("auroc", "trained on", "model", how, sort=False, dropna=False) for how in ("mean", "std")]
+    yield Exhibit(
+        "Figure 4. RETAIN against DeepHit",
+        "The bars show the mean and standard deviation over the folds.",
+        means(own, ["model"], ["auroc"], "trained on"),
+        (charts.grouped_bars(*bars, "AUROC"),),
     )
-    if found.subject:
-        figure = Exhibit(
-            figure.title,
-            "The tested case with the highest score.",
-            pictures=(charts.heat_map(found.subject.entries),),
-        )
-    return [
-        Exhibit(
-            "Factors. Risk and protective codes",
-            note,
-            ends[["group", "feature", "description", "importance", "patients"]],
-        ),
-        figure,
-    ]
 
 
-def exhibits(pipeline: Pipeline, quick: bool) -> list[Exhibit]:
-    seeds = (pipeline.study.training_seed,)
-    days = (182, 1460) if quick else (182, 365, 730, 1460)
-    masks = axis("mask days", "cohort.design.mask_days", days)
-    transfers = [
-        (names | {"transfer": label}, mask | change)
-        for names, mask in masks
-        for label, change in (("no", {}), ("yes", {"train.pretrain.study": _pretraining(pipeline, names["mask days"])}))
-    ]
-    # Survival models see thousands of unmatched rows, which larger batches get through sooner.
-    deephit = {"train.backbone": "deephit", "train.batch_size": 512}
-    design = pipeline.study.dump()["cohort"]["design"]
-    landmark = {"kind": "landmark", "index": design["index"], "horizon_days": design["horizon_days"]}
-    honest = {"cohort.design": landmark, "cohort.exclude_ever": [], "train.batch_size": 512}
-    honest["cohort.exclude"] = [
-        rule.model_dump(mode="json") for rule in (*pipeline.study.cohort.exclude, *pipeline.study.cohort.exclude_ever)
-    ]
-    versions = {
-        "RETAIN": honest,
-        "RETAIN, survival head": honest | {"train.head": "survival"},
-        "DeepHit": honest | deephit,
+def _transfer_fits(pipeline: Pipeline) -> list[Variant]:
+    pairs = [variant for days in _mask_days(pipeline) for variant in (_masked(days), _transferred(pipeline, days))]
+    return crossed(pairs, _TRAINED_ON)
+
+
+def _more_gain(own: pd.DataFrame, column: str, first: object, second: object) -> str:
+    """The gain from transfer at one level of a column, less that at another."""
+    is_pretrained = own.transfer == "Pretrained"
+    is_added = (own[column] == first) == is_pretrained
+    involved = own[column].isin([first, second])
+    # Each side is a mean of two terms, so the difference of the sums is twice that of the means.
+    doubled = own.assign(resamples=[{"auroc": 2 * each["auroc"]} for each in own.resamples])
+    return lead(doubled[involved & is_added], doubled[involved & ~is_added], "auroc")
+
+
+def _transfer(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    own = _tested_on_own_sex(fits)
+    axes = ["mask days", "trained on"]
+    overall = gain(own, "transfer", "Pretrained", "From scratch", "auroc")
+    yield Finding("Gain from transfer, AUROC", "+0.019 to +0.095", overall)
+    if own["mask days"].nunique() > 1:
+        by_mask = _more_gain(own, "mask days", own["mask days"].max(), own["mask days"].min())
+        yield Finding("That gain with the longest mask less with the shortest", "above 0", by_mask)
+    yield Finding("That gain in women less in men", "above 0", _more_gain(own, "trained on", "women", "men"))
+    yield Exhibit(
+        "Table 3. Transfer learning", table=gains(own, axes, "transfer", "Pretrained", "From scratch", "auroc")
+    )
+    yield Exhibit(
+        "Transfer tests. Paired over the folds",
+        table=grid_statistics.differences(own, [*axes, "transfer"], ["transfer"], "auroc"),
+    )
+
+
+def _factors(pipeline: Pipeline, _: pd.DataFrame) -> Shown:
+    return hcc_factors.shown(pipeline, _transferred(pipeline, _mask_days(pipeline)[-1])[1])
+
+
+def _landmark_fits(pipeline: Pipeline) -> list[Variant]:
+    cohort = pipeline.study.dump("cohort")["cohort"]
+    design = cohort["design"]
+    landmark = {
+        "cohort.design": {"kind": "landmark", "index": design["index"], "horizon_days": design["horizon_days"]},
+        "cohort.exclude": [*cohort["exclude"], *cohort["exclude_ever"]],
+        "cohort.exclude_ever": [],
+        "train.batch_size": 512,
     }
-    versions["logistic"] = honest | {"train.backbone": "logistic"}
+    models = {
+        "RETAIN": {},
+        "RETAIN, survival head": {"train.head": "survival"},
+        "DeepHit": _DEEPHIT,
+        "Logistic regression": {"train.backbone": "logistic"},
+    }
+    return crossed([({}, landmark)], choices("model", models))
 
-    grid = crossed(transfers, SEXES)
-    wanted = [cell for cell in grid if not quick or cell[0]["transfer"] == "no" or cell[0]["trained on"] == "all"]
-    masked = fit_grid(pipeline, wanted, seeds)
-    models = _own_sex(fit_grid(pipeline, crossed(choices("model", {"RETAIN": {}, "DeepHit": deephit}), SEXES), seeds))
-    landmarks = fit_grid(pipeline, choices("model", versions), seeds)
-    for name in ("observed", "predicted"):
-        figures = [getattr(result.metrics[result.tested_split], name) for result in landmarks.result]
-        landmarks[name] = pd.Series(figures).where(landmarks.auroc.notna())
-    own = _own_sex(masked)
-    axes = ["mask days", "trained on", "transfer"]
-    bars = [models.pivot_table("auroc", "trained on", "model", how, sort=False) for how in ("mean", "std")]
-    matrix = by_group(masked[masked.transfer == "no"], axes[:2])
-    return [
-        *_patient_sets(pipeline, models),
-        Exhibit(
-            "Figure 4. RETAIN against DeepHit",
-            "Mean and sd over the folds.",
-            mean_and_sd(models, ["trained on"], ["auroc"], "model"),
-            (charts.grouped_bars(*bars, "AUROC"),),
-        ),
-        Exhibit(
-            "Table 2. Backward masking",
-            table=mean_and_sd(own[own.transfer == "no"], ["mask days"], ["auroc"], "trained on"),
-        ),
-        Exhibit("Table 3. Transfer learning", table=mean_and_sd(own, axes[:2], ["auroc"], "transfer")),
-        Exhibit(
-            "Transfer tests. Paired over the folds", table=grid_statistics.differences(own, axes, ["transfer"], "auroc")
-        ),
-        Exhibit(
-            "Table 4. Trained on one sex, tested on each", table=mean_and_sd(matrix, axes[:2], ["auroc"], "tested on")
-        ),
-        *_explanations(pipeline),
-        Exhibit(
-            "Landmark. The same question without the future",
-            "Everyone, on the day of the confirming test, with censoring accounted for.",
-            mean_and_sd(landmarks, ["model"], ["auroc", "observed", "predicted"]),
-        ),
-        Exhibit("Monte Carlo. Type I error of the labelling", "2,000 runs of 2,000 patients.", type_one_error.table()),
-    ]
+
+def _landmark(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    def cells(part: pd.DataFrame) -> dict[str, str]:
+        tested = pd.DataFrame(result.metrics[result.tested_split].as_json() for result in part.result)
+        is_hidden = part.auroc.isna().any()
+        risks = {name: "hidden" if is_hidden else f"{tested[name].mean():.2%}" for name in ("observed", "predicted")}
+        return {"AUROC": mean(part, "auroc")} | risks
+
+    retain = mean(fits[fits.model == "RETAIN"], "auroc")
+    yield Finding("RETAIN in a landmark study, AUROC", "not in the paper", retain)
+    yield Exhibit(
+        "Landmark. The same question without the future",
+        "Everyone has a row on the day of the confirming test, and censoring is accounted for.",
+        table_by(fits, ["model"], cells),
+    )
+
+
+PARTS = {
+    "patients": Part(lambda pipeline, _: hcc_patients.shown(pipeline)),
+    "masks": Part(_masks, _mask_fits),
+    "deephit": Part(_deephit, _deephit_fits),
+    "transfer": Part(_transfer, _transfer_fits),
+    "sexes": Part(_sexes, _mask_fits),
+    "factors": Part(_factors),
+    "type-one-error": Part(lambda *_: type_one_error.shown()),
+    "landmark": Part(_landmark, _landmark_fits),
+}

@@ -1,185 +1,223 @@
-"""The tables and figures of Lee, Yin and Zhang (2023)."""
-
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+"""The experiments of Lee, Yin and Zhang (2023). Each published difference is the mean over the paper's table."""
 
 import pandas as pd
 
-from stablerisk.pipeline import fitting, grid_statistics
-from stablerisk.pipeline.grid import Variant, crossed, fit_grid
+from stablerisk.pipeline import grid_statistics, resampling
+from stablerisk.pipeline.grid import Variant, crossed, outcome_axis, tested_on
 from stablerisk.pipeline.stages import Pipeline
-from stablerisk.recipes.tables import axis, choices, mean_and_sd, split_statistics
+from stablerisk.recipes import shift_figures
+from stablerisk.recipes.parts import Finding, Part, Shown, grid_of
+from stablerisk.recipes.tables import axis, choices, gain, gains, lead, mean, means, table_by
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
-from stablerisk.shared.privacy import is_small
-from stablerisk.shared.storage import tables
-from stablerisk.shared.study.file import with_overrides
 
 TITLE = "Stable clinical risk prediction against distribution shift"
-# Exact matching needs the paper's million patients to find its controls.
-QUICK = {"cohort.design.coarsen": {"birth_year": 10, "visits": 5}, "train.hidden": 32}
-BACKBONES = ("lstm", "gru", "dipole", "retain", "concare", "stagenet")
-OUTCOMES = axis("outcome", "cohort.outcome", ("heart_failure", "stroke"))
-BASIC_AND_WEIGHTED = choices("method", {"Basic": {"train.method": "none"}, "Weighted": {"train.method": "reweight"}})
-Fit = Callable[[list[Variant]], pd.DataFrame]
+SEEDS = 10
+SIMULATION = {"patients": 1_178_997, "shifts": ("population", "coding")}
+QUICK = {
+    # Exact matching needs the paper's million patients to find its controls.
+    "cohort.design.coarsen": {"birth_year": 10, "visits": 5},
+    "train.hidden": 32,
+    "compare.seeds": 2,
+    "compare.windows": [180],
+    "compare.vary": {"features.code_length": [1, 3, 7], "train.weights.beta": [0.1, 10]},
+}
+
+_BACKBONES = ("lstm", "gru", "dipole", "retain", "concare", "stagenet")
+_WINDOWS = (360, 180, 90)
+_CODE_LENGTHS = (1, 2, 3, 4, 5, 7)
+_BETAS = (0.01, 0.1, 10, 100)
+_BASIC = choices("method", {"Basic": {"train.method": "none"}})
+_WEIGHTED = choices("method", {"Weighted": {"train.method": "reweight"}})
+_GRU = axis("backbone", "train.backbone", ["gru"])
 
 
-def simulation(quick: bool) -> dict[str, Any]:
-    return {"patients": 60_000 if quick else 1_178_997, "shifts": ("population", "coding"), "format": "parquet"}
+def _outcomes(pipeline: Pipeline) -> list[Variant]:
+    stated = outcome_axis(grid_of(pipeline.study).outcomes)
+    return stated or axis("outcome", "cohort.outcome", ("heart_failure", "stroke"))
 
 
-def _windows(*days: int) -> list[Variant]:
-    return axis("window", "cohort.design.window_days", days)
+def _cohorts(pipeline: Pipeline, windows: tuple[int, ...] = ()) -> list[Variant]:
+    days = windows or grid_of(pipeline.study).windows or _WINDOWS
+    return crossed(_outcomes(pipeline), axis("window", "cohort.design.window_days", days))
 
 
-def _backbones(*names: str) -> list[Variant]:
-    return axis("backbone", "train.backbone", names)
+def _first_cohort(pipeline: Pipeline) -> list[Variant]:
+    """The paper's smaller experiments are all of heart failure at 360 days."""
+    return _cohorts(pipeline, (360,))[:1]
 
 
-def _main_tables(fit: Fit, quick: bool) -> tuple[pd.DataFrame, list[Exhibit]]:
-    grid = crossed(_backbones(*BACKBONES), BASIC_AND_WEIGHTED, OUTCOMES, _windows(360, 180, 90))
-    fits = fit([cell for cell in grid if not quick or cell[0]["window"] == 180 or cell[0]["backbone"] == "gru"])
-    statistics = []
-    results = []
-    for number, (outcome, rows) in enumerate(fits.groupby("outcome", sort=False), start=1):
-        firsts = [cell for _, cell in rows.drop_duplicates("window").iterrows()]
-        lines = [line for cell in firsts for line in split_statistics(cell)]
-        statistics.append(Exhibit(f"Table {number}. Statistics, {outcome}", table=pd.DataFrame(lines)))
-        table = mean_and_sd(rows, ["backbone", "method"], ["auprc", "accuracy", "auroc"], "window")
-        results.append(
-            Exhibit(f"Table {number + 2}. Basic against Weighted on the post-shift test set, {outcome}", table=table)
-        )
-    gains = grid_statistics.differences(fits, ["outcome", "window", "backbone", "method"], ["method"], "auprc")
-    note = f"Weighted is ahead in {(gains.difference > 0).sum()} of {len(gains)} cells. "
-    note += f"Its mean gain is {gains.difference.mean():+.4f}."
-    return fits, [
-        *statistics,
-        *results,
-        Exhibit("Gains. AUPRC of Weighted less Basic", note, gains.drop(columns=["varied", "against"])),
+def _weighted_less(fits: pd.DataFrame, other: str, metric: str = "auprc") -> str:
+    return gain(fits, "method", "Weighted", other, metric)
+
+
+def _backbone_fits(pipeline: Pipeline) -> list[Variant]:
+    backbones = axis("backbone", "train.backbone", grid_of(pipeline.study).backbones or _BACKBONES)
+    return crossed(_cohorts(pipeline), backbones, _BASIC + _WEIGHTED)
+
+
+def _cells_ahead(fits: pd.DataFrame) -> str:
+    leads = [
+        resampling.difference(cell[cell.method == "Weighted"], cell[cell.method == "Basic"], "auprc")
+        for _, cell in fits.groupby(["outcome", "window", "backbone"])
     ]
+    ahead = sum(each.value > 0 for each in leads)
+    clearly = sum((each.low or 0) > 0 for each in leads)
+    return f"{ahead} of {len(leads)}; {clearly} with an interval above 0"
 
 
-def _other_methods(fit: Fit, windows: list[Variant]) -> list[Exhibit]:
-    others = {"AdaDiag": {"train.method": "adadiag", "train.backbone": "transformer"}, "DG": {"train.method": "dg"}}
-    methods = [BASIC_AND_WEIGHTED[0], *choices("method", others), BASIC_AND_WEIGHTED[1]]
-    fits = fit(crossed(_backbones("dipole"), methods, OUTCOMES, windows))
-    axes = ["outcome", "window", "method"]
-    top_two = grid_statistics.differences(fits[fits.method.isin(["DG", "Weighted"])], axes, ["method"], "auprc")
-    return [
-        Exhibit(
-            "Table 5. Against DG and AdaDiag",
-            "Dipole, but a transformer for AdaDiag.",
-            mean_and_sd(fits, ["outcome", "method"], ["auprc", "accuracy"], "window"),
-        ),
-        Exhibit("Friedman. The four methods' AUPRC", table=grid_statistics.friedman(fits, axes, ["method"], "auprc")),
-        Exhibit("Wilcoxon. Weighted against DG", table=top_two),
-    ]
-
-
-def _gru_experiments(fit: Fit, windows: list[Variant], quick: bool) -> list[Exhibit]:
-    gru = _backbones("gru")
-    trainings = {"Post-shift only": {"train.method": "post_only"}, "Weighted pre-shift": {"train.method": "reweight"}}
-    post = fit(
-        crossed(gru, [({}, {"shift.random_post_split": True})], choices("training", trainings), OUTCOMES, windows)
+def _backbones(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    basic = fits[fits.method == "Basic"]
+    newer = basic[basic.backbone.isin(["concare", "stagenet"])]
+    simpler = basic[basic.backbone.isin(["lstm", "gru"])]
+    by_sex = lead(tested_on(basic, "sex=F"), tested_on(basic, "sex=M"), "auroc")
+    yield Finding("Weighted less Basic, AUPRC", "+0.009", _weighted_less(fits, "Basic"))
+    yield Finding("Weighted less Basic, accuracy", "+0.005", _weighted_less(fits, "Basic", "accuracy"))
+    yield Finding("Cells in which Weighted has the higher AUPRC", "36 of 36", _cells_ahead(fits))
+    if len(newer) and len(simpler):
+        yield Finding("ConCare and StageNet less LSTM and GRU, AUPRC", "+0.010", lead(newer, simpler, "auprc"))
+    yield Finding("Women less men, AUROC", "no difference", by_sex)
+    yield Exhibit(
+        "Tables 3 and 4. Basic against Weighted on the post-shift test set",
+        table=means(fits, ["outcome", "window", "backbone", "method"], ["auprc", "accuracy", "auroc"]),
     )
-    base = crossed(gru, _windows(360), BASIC_AND_WEIGHTED[1:])
-    losses = {"Both losses": {}, "Without MSE": {"train.weights.alpha": 0}, "Without KL": {"train.weights.beta": 0}}
-    ablations = fit(crossed(base, choices("model", losses)))
-    lengths = fit(
-        crossed(
-            gru,
-            _windows(360),
-            BASIC_AND_WEIGHTED[:1],
-            axis("characters", "features.code_length", (1, 3, 7) if quick else (1, 2, 3, 4, 5, 7)),
-        )
+    yield Exhibit(
+        "Gains. AUPRC of Weighted less Basic",
+        table=gains(fits, ["outcome", "window", "backbone"], "method", "Weighted", "Basic", "auprc"),
     )
-    lengths["codes"] = [result.procedure.vocabulary_size for result in lengths.result]
-    values = (0.1, 1) if quick else (0.01, 0.1, 1, 10)
-    strengths = fit(
-        crossed(base, axis("alpha", "train.weights.alpha", values), axis("beta", "train.weights.beta", values))
-    )
-    for fits in (ablations, strengths):
-        fits["gap closed"] = [result.code_shift.gap_closed["test_post"] for result in fits.result]
-    return [
-        Exhibit(
-            "Table 6. Post-shift data alone",
-            "GRU, on a random split of the post-shift rows.",
-            mean_and_sd(post, ["outcome", "training"], ["auroc", "accuracy"], "window"),
-        ),
-        Exhibit(
-            "Table 7. Ablation",
-            "GRU, heart failure, 360 days.",
-            mean_and_sd(ablations, ["model"], ["auroc", "gap closed"]),
-        ),
-        Exhibit(
-            "Code length. Characters kept of each code", table=mean_and_sd(lengths, ["characters", "codes"], ["auroc"])
-        ),
-        Exhibit(
-            "Alpha and beta. Only their ratio matters here",
-            table=mean_and_sd(strengths, ["alpha", "beta"], ["auroc", "gap closed"]),
-        ),
-    ]
 
 
-def _population_figures(pipeline: Pipeline) -> list[Exhibit]:
-    columns = ["prediction_date", "sex", "age"]
-    people = tables.read_frame(pipeline.cohort().folder / "cohort", columns)
-    year = pd.to_datetime(people.prediction_date).dt.year
-
-    def by_year(groups: pd.Series, label: str) -> str:
-        counts = pd.crosstab(year, groups)
-        # A year's shares add up to 100, so one small group hides them all.
-        counts = counts[[not is_small(*row) for row in counts.to_numpy()]]
-        return charts.grouped_bars(100 * counts.div(counts.sum(axis=1), axis=0), None, label)
-
-    drift = pipeline.drift()
-    monthly = tables.read_frame(drift.folder / "monthly").pivot_table("count", "month", "feature", fill_value=0)
-    trends = partial(charts.code_trends, [str(month)[:7] for month in monthly.index], monthly.sum(axis=1).to_list())
-    before = pd.to_datetime(monthly.index) < pd.Timestamp(pipeline.study.dated_shift.date)  # type: ignore[union-attr]
-    shares = [side.sum() / side.sum().sum() for side in (monthly[before], monthly[~before])]
-    common = monthly.sum().nlargest(5).index
-    jumped = (shares[1] ** 0.5 - shares[0] ** 0.5).abs().nlargest(6).index
-    ages = pd.cut(people.age, [0, 45, 50, 55, 60, 200], right=False, labels=["<45", "45-49", "50-54", "55-59", "60+"])
-    pictures = (by_year(people.sex, "Sex (%)"), by_year(ages, "Age (%)"), trends(monthly[common].to_dict("list")))
-    return [
-        Exhibit("Figure 2. Sex, age and the commonest codes over time", pictures=pictures),
-        Exhibit(
-            "Figure 3. The codes that moved most at the shift", pictures=(trends(monthly[jumped].to_dict("list")),)
-        ),
-    ]
+def _window_fits(pipeline: Pipeline) -> list[Variant]:
+    return crossed(_cohorts(pipeline, _WINDOWS), _GRU, _BASIC + _WEIGHTED)
 
 
-def _decay(pipeline: Pipeline) -> Exhibit:
-    series = {}
-    shift = pipeline.study.dated_shift
-    early = {
-        "shift": {"date": "2014-01-01", "adapt_until": "2014-01-01"},
-        "train.method": "none",
-        "train.baselines": False,
+def _weights(fits: pd.DataFrame) -> dict[str, str]:
+    shifts = [result.code_shift for result in fits.result]
+    return {
+        "code gap closed": f"{pd.Series(each.gap_closed['test_post'] for each in shifts).mean():.0%}",
+        "effective sample size": f"{pd.Series(each.effective_share for each in shifts).mean():.0%}",
     }
-    for names, outcome in OUTCOMES:
-        trained = fitting.train(pipeline.about(with_overrides(pipeline.study, early | outcome)))
-        series[names["outcome"]] = trained.result.by_month
-    picture = charts.auroc_by_month(series, shift and shift.date)
-    return Exhibit(
-        "Figure 5. AUROC by month", "Trained on prediction dates up to the end of 2013.", pictures=(picture,)
+
+
+def _windows(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    weighted = fits[fits.method == "Weighted"]
+    shorter = gain(fits[fits.method == "Basic"], "window", 90, 360, "auprc")
+    closed = _weights(weighted)["code gap closed"]
+    yield Finding("GRU at all three windows: Weighted less Basic, AUPRC", "+0.010", _weighted_less(fits, "Basic"))
+    yield Finding("GRU: a window of 90 days less one of 360, AUPRC", "+0.105", shorter)
+    yield Finding("Share of the code gap to the test set that the weights close", "most, in a chart", closed)
+    yield Exhibit("Tables 1 and 2. The cohorts", table=shift_figures.cohort_statistics(weighted))
+    yield Exhibit(
+        "Windows. The GRU's AUPRC", table=gains(fits, ["outcome", "window"], "method", "Weighted", "Basic", "auprc")
+    )
+    yield Exhibit(
+        "Figure 7. Code distributions",
+        "The chart is of the table's first cohort.",
+        table_by(weighted, ["outcome", "window"], _weights),
+        (charts.code_distributions(weighted.result.iloc[0].code_shift, True),),
     )
 
 
-def exhibits(pipeline: Pipeline, quick: bool) -> list[Exhibit]:
-    fit = partial(fit_grid, pipeline, seeds=tuple(range(2 if quick else 10)))
-    windows = _windows(180) if quick else _windows(360, 180, 90)
-    figures = _population_figures(pipeline)
-    fits, main = _main_tables(fit, quick)
-    shift = fits[(fits.method == "Weighted") & (fits.window == 180)].result.iloc[0].code_shift
-    note = f"The weights close {shift.gap_closed['test_post']:.0%} of the gap to the post-shift test set."
-    weighted = Exhibit("Figure 7. Code distributions", note, pictures=(charts.code_distributions(shift, True),))
-    return [
-        *main,
-        *_other_methods(fit, windows),
-        *_gru_experiments(fit, windows, quick),
-        *figures,
-        _decay(pipeline),
-        weighted,
-    ]
+def _method_fits(pipeline: Pipeline) -> list[Variant]:
+    others = {"AdaDiag": {"train.method": "adadiag", "train.backbone": "transformer"}, "DG": {"train.method": "dg"}}
+    dipole = axis("backbone", "train.backbone", ["dipole"])
+    return crossed(_cohorts(pipeline), dipole, _BASIC + choices("method", others) + _WEIGHTED)
+
+
+def _methods(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    axes = ["outcome", "window", "method"]
+    yield Finding("Weighted less DG, AUPRC", "+0.005", _weighted_less(fits, "DG"))
+    yield Finding("Weighted less AdaDiag, AUPRC", "+0.008", _weighted_less(fits, "AdaDiag"))
+    yield Finding("DG less Basic, AUPRC", "+0.004", gain(fits, "method", "DG", "Basic", "auprc"))
+    yield Finding("AdaDiag less Basic, AUPRC", "+0.001", gain(fits, "method", "AdaDiag", "Basic", "auprc"))
+    yield Exhibit(
+        "Table 5. Against DG and AdaDiag",
+        "The backbone is Dipole, but a transformer for AdaDiag.",
+        means(fits, axes, ["auprc", "accuracy"]),
+    )
+    if fits.seed.nunique() > 1:
+        friedman = grid_statistics.friedman(fits, axes, ["method"], "auprc")
+        top_two = grid_statistics.differences(fits[fits.method.isin(["DG", "Weighted"])], axes, ["method"], "auprc")
+        yield Exhibit("Friedman. The four methods' AUPRC, over the seeds", table=friedman)
+        yield Exhibit("Wilcoxon. Weighted against DG, over the seeds", table=top_two)
+
+
+def _post_shift_fits(pipeline: Pipeline) -> list[Variant]:
+    alone = choices("method", {"Post-shift only": {"train.method": "post_only"}})
+    return crossed(_cohorts(pipeline), [({}, {"shift.random_post_split": True})], _GRU, alone + _WEIGHTED)
+
+
+def _post_shift(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    yield Finding("Weighted less post-shift only, AUROC", "+0.098", _weighted_less(fits, "Post-shift only", "auroc"))
+    yield Exhibit(
+        "Table 6. Post-shift data alone",
+        "The GRU, on a random split of the post-shift rows.",
+        means(fits, ["outcome", "window", "method"], ["auroc", "accuracy"]),
+    )
+
+
+def _loss_fits(pipeline: Pipeline) -> list[Variant]:
+    betas = grid_of(pipeline.study).vary.get("train.weights.beta", _BETAS)
+    losses = {"Both": {}, "Without MSE": {"train.weights.alpha": 0}, "Without KL": {"train.weights.beta": 0}}
+    losses |= {f"Both, with beta {beta}": {"train.weights.beta": beta} for beta in betas}
+    return crossed(_first_cohort(pipeline), _GRU, _WEIGHTED, choices("losses", losses))
+
+
+def _losses(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    def cells(part: pd.DataFrame) -> dict[str, str]:
+        against_both = lead(part, fits[fits.losses == "Both"], "auroc")
+        return {"AUROC": mean(part, "auroc"), "less that of both": against_both} | _weights(part)
+
+    yield Finding("Both losses less KL alone, AUROC", "+0.013", gain(fits, "losses", "Both", "Without MSE", "auroc"))
+    yield Finding("Both losses less MSE alone, AUROC", "+0.015", gain(fits, "losses", "Both", "Without KL", "auroc"))
+    yield Exhibit(
+        "Table 7. The two losses",
+        "The GRU at 360 days. Only the ratio of beta to alpha matters here, so alpha stays as it is.",
+        table_by(fits, ["outcome", "losses"], cells),
+    )
+
+
+def _code_length_fits(pipeline: Pipeline) -> list[Variant]:
+    lengths = sorted({3, *grid_of(pipeline.study).vary.get("features.code_length", _CODE_LENGTHS)})
+    return crossed(_first_cohort(pipeline), _GRU, _BASIC, axis("characters", "features.code_length", lengths))
+
+
+def _code_lengths(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    longest = fits.characters.max()
+    shorter = gain(fits, "characters", 3, longest, "auroc")
+    fits = fits.assign(codes=[result.procedure.vocabulary_size for result in fits.result])
+    yield Finding(f"Codes of 3 characters less codes of {longest}, AUROC", "above 0", shorter)
+    yield Exhibit("Code length. The GRU at 360 days", table=means(fits, ["outcome", "characters", "codes"], ["auroc"]))
+
+
+def _target_fits(pipeline: Pipeline) -> list[Variant]:
+    population = {"Population": {"train.method": "reweight", "train.weights.target": "population"}}
+    return crossed(_cohorts(pipeline), _GRU, _BASIC + _WEIGHTED + choices("method", population))
+
+
+def _targets(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    def cells(part: pd.DataFrame) -> dict[str, str]:
+        basic = resampling.where(fits, {"outcome": part.outcome.iloc[0], "window": part.window.iloc[0]})
+        return {"AUPRC less Basic": lead(part, basic[basic.method == "Basic"], "auprc")} | _weights(part)
+
+    ours = gain(fits, "method", "Population", "Basic", "auprc")
+    yield Finding("GRU: weights aimed at the eligible population less Basic, AUPRC", "not in the paper", ours)
+    yield Exhibit(
+        "Targets. Whom the weights aim at",
+        "Weighted aims at the cohort's post-shift training set, as in the paper, and Population at all who are "
+        "eligible after the shift.",
+        table_by(fits[fits.method != "Basic"], ["outcome", "window", "method"], cells),
+    )
+
+
+PARTS = {
+    "backbones": Part(_backbones, _backbone_fits),
+    "windows": Part(_windows, _window_fits),
+    "methods": Part(_methods, _method_fits),
+    "post-shift": Part(_post_shift, _post_shift_fits),
+    "losses": Part(_losses, _loss_fits),
+    "code-length": Part(_code_lengths, _code_length_fits),
+    "target": Part(_targets, _target_fits),
+    "population": Part(lambda pipeline, _: shift_figures.population(pipeline)),
+    "decay": Part(lambda pipeline, _: shift_figures.decay(pipeline, _outcomes(pipeline))),
+}

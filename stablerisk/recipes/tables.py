@@ -1,50 +1,71 @@
-"""Shapes that the recipes' tables share."""
+"""Axes, figures and tables that the recipes share."""
 
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Mapping
 
 import pandas as pd
 
+from stablerisk.pipeline import resampling
 from stablerisk.pipeline.grid import Variant
-from stablerisk.reporting import small_counts
-from stablerisk.shared.privacy import is_small
+from stablerisk.shared.stages.evaluation import Estimate
+
+_METRIC_TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "accuracy": "accuracy"}
 
 
-def axis(name: str, key: str, values: Any) -> list[Variant]:
+def axis(name: str, key: str, values: Iterable[object]) -> list[Variant]:
     return [({name: value}, {key: value}) for value in values]
 
 
-def choices(name: str, changes: dict[str, dict[str, Any]]) -> list[Variant]:
-    return [({name: label}, change) for label, change in changes.items()]
+def choices(name: str, changes: Mapping[str, Mapping[str, object]]) -> list[Variant]:
+    return [({name: label}, dict(change)) for label, change in changes.items()]
 
 
-def mean_and_sd(fits: pd.DataFrame, rows: list[str], metrics: list[str], columns: str | None = None) -> pd.DataFrame:
-    def cell(values: pd.Series) -> str:
-        return "hidden" if values.isna().any() else f"{values.mean():.3f} ± {values.std():.3f}"
-
-    table = fits.groupby([*rows, columns] if columns else rows, sort=False)[metrics].agg(cell)
-    if columns:
-        # In order of appearance. pandas' own `unstack(sort=False)` puts values under the wrong labels.
-        order = table.index.droplevel(columns).unique()
-        wanted = pd.MultiIndex.from_product([metrics, fits[columns].unique()])
-        table = table.unstack(columns).reindex(index=order, columns=wanted).fillna("–")
-        table.columns = [f"{metric}, {columns} {level}" for metric, level in table.columns]
-    return table.reset_index()
+def with_interval(estimate: Estimate, spec: str = ".3f") -> str:
+    """
+    >>> with_interval(Estimate(value=0.012, low=-0.004, high=0.03), "+.3f")
+    '+0.012 (-0.004 to +0.030)'
+    """
+    if math.isnan(estimate.value) or estimate.low is None or estimate.high is None:
+        return "hidden"
+    return f"{estimate.value:{spec}} ({estimate.low:{spec}} to {estimate.high:{spec}})"
 
 
-def split_statistics(fit: pd.Series) -> list[dict[str, object]]:
-    count = small_counts.of_splits(fit.cohort, fit.result.metrics)
-    return [
-        {
-            "window": fit.window,
-            "split": split,
-            "patients": count(found.rows),
-            "cases": count(found.positives),
-            "visits": count(more.visits),
-            "visits a patient": f"{more.visits_a_row:.1f}",
-            "codes a visit": f"{more.codes_a_visit:.2f}",
-            "most codes a visit": more.most_codes_a_visit,
-            "distinct codes": more.distinct_codes,
+def mean(fits: pd.DataFrame, metric: str) -> str:
+    return with_interval(resampling.mean(fits, metric))
+
+
+def lead(new: pd.DataFrame, old: pd.DataFrame, metric: str) -> str:
+    return with_interval(resampling.difference(new, old, metric), "+.3f")
+
+
+def gain(fits: pd.DataFrame, column: str, new: object, old: object, metric: str) -> str:
+    """The fits at one level of a column, less those at another."""
+    return lead(fits[fits[column] == new], fits[fits[column] == old], metric)
+
+
+def table_by(fits: pd.DataFrame, rows: list[str], cells: Callable[[pd.DataFrame], dict[str, str]]) -> pd.DataFrame:
+    """A row for each combination of `rows`, in order of appearance, with the cells that its fits give."""
+    lines = [dict(zip(rows, key, strict=True)) | cells(part) for key, part in fits.groupby(rows, sort=False)]
+    return pd.DataFrame(lines).fillna("–")
+
+
+def means(fits: pd.DataFrame, rows: list[str], metrics: list[str], columns: str | None = None) -> pd.DataFrame:
+    def cells(part: pd.DataFrame) -> dict[str, str]:
+        levels = [(f", {columns} {level}", its) for level, its in part.groupby(columns, sort=False)] if columns else []
+        return {
+            _METRIC_TITLES[metric] + heading: mean(its, metric)
+            for metric in metrics
+            for heading, its in levels or [("", part)]
         }
-        for split, found in fit.cohort.splits.items()
-        if (more := fit.result.statistics.get(split)) and not is_small(found.subjects)
-    ]
+
+    return table_by(fits, rows, cells)
+
+
+def gains(fits: pd.DataFrame, rows: list[str], column: str, new: object, old: object, metric: str) -> pd.DataFrame:
+    """Two levels of a column side by side, and their paired difference."""
+
+    def cells(part: pd.DataFrame) -> dict[str, str]:
+        sides = {str(level): mean(part[part[column] == level], metric) for level in (old, new)}
+        return sides | {"gain": gain(part, column, new, old, metric)}
+
+    return table_by(fits, rows, cells)

@@ -1,15 +1,19 @@
-"""The NAFLD paper's Monte Carlo check: does its labelling make a covariate with no effect look like a risk factor?"""
+"""The Monte Carlo check of Li et al. (2023): does their labelling make a harmless covariate a risk factor?"""
 
 import numpy as np
-import pandas as pd
 import scipy
 
+from stablerisk.recipes.parts import Finding, Shown
+from stablerisk.recipes.tables import with_interval
+from stablerisk.shared.stages.evaluation import Estimate
+
+_RUNS = 2000
 _HORIZON_YEARS = 10
 _YEARLY_HAZARD = 0.01
 _YEARLY_LOSS = 0.08
 
 
-def rejection_rate(outcome_ratio: float, censoring_ratio: float, runs: int = 2000, patients: int = 2000) -> float:
+def rejection_rate(outcome_ratio: float, censoring_ratio: float, runs: int = _RUNS, patients: int = 2000) -> float:
     """The share of runs with p < 0.05, when exposure multiplies the two hazards by these ratios."""
     rng = np.random.default_rng(0)
     exposed = np.arange(patients) < patients / 2
@@ -23,12 +27,13 @@ def rejection_rate(outcome_ratio: float, censoring_ratio: float, runs: int = 200
     return float((np.abs(z) > scipy.stats.norm.isf(0.025)).mean())
 
 
-def table() -> pd.DataFrame:
-    cases = {
-        "No effect (type I error)": (1.0, 1.0),
-        "No effect, but the exposed are lost 1.5 times as fast (type I error)": (1.0, 1.5),
-        "Hazard ratio 1.5 (power)": (1.5, 1.0),
-    }
-    return pd.DataFrame(
-        {"case": name, "share of runs with p < 0.05": rejection_rate(*ratios)} for name, ratios in cases.items()
-    )
+def _rate_in_words(outcome_ratio: float, censoring_ratio: float) -> str:
+    rate = rejection_rate(outcome_ratio, censoring_ratio)
+    low, high = scipy.stats.binomtest(round(rate * _RUNS), _RUNS).proportion_ci()
+    return with_interval(Estimate(value=rate, low=low, high=high), ".1%")
+
+
+def shown() -> Shown:
+    unequal = "The same, if the exposed are lost to follow-up 1.5 times as fast"
+    yield Finding("Type I error of the labelling, at the 5% level", "controlled", _rate_in_words(1, 1))
+    yield Finding(unequal, "not in the paper", _rate_in_words(1, 1.5))

@@ -98,21 +98,19 @@ class Judge:
         date = table.day.to_numpy() if self.within_dates else None
         return Scored(table.label.to_numpy(), table[column].to_numpy(), self.threshold, date, self.group)
 
-    def estimates(self, table: pd.DataFrame, figures: Figures, cost: int = 1) -> dict[str, Estimate]:
-        """The figures at the rows' weights, each with its 95% percentile interval."""
+    def resampled(self, table: pd.DataFrame, figures: Figures, cost: int = 1) -> dict[str, np.ndarray]:
+        """Each figure at the rows' weights, and then in every replicate."""
         weight = table.weight.to_numpy(float)
         rows = int(self.group.sum(len(table)))
         count = min(self.replicates, max(_BOOTSTRAP_BUDGET // cost // rows, _FEWEST_REPLICATES))
         at_once = max(_WEIGHTS_AT_ONCE // rows, 1)
         batches = metrics.bootstrap_weights(weight, table.split_hash.to_numpy(), count, self.seed, at_once)
-        replicates = [figures(batch) for batch in batches]
-        estimates = {}
-        for name, (value,) in figures(weight[None]).items():
-            values = np.concatenate([[], *(batch[name] for batch in replicates)])
-            values = values[np.isfinite(values)]
-            low, high = np.quantile(values, [0.025, 0.975]) if len(values) else (None, None)
-            estimates[name] = Estimate(value=value, low=low, high=high)
-        return estimates
+        found = [figures(weight[None]), *map(figures, batches)]
+        return {name: np.concatenate([batch[name] for batch in found]) for name in found[0]}
+
+    def estimates(self, table: pd.DataFrame, figures: Figures, cost: int = 1) -> dict[str, Estimate]:
+        """The figures at the rows' weights, each with its 95% percentile interval."""
+        return {name: Estimate.from_resamples(values) for name, values in self.resampled(table, figures, cost).items()}
 
     def measure(self, table: pd.DataFrame, column: str = "probability") -> Metrics:
         estimates = self.estimates(table, self.scored(table, column).metrics)

@@ -14,7 +14,7 @@ from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.data.vocabulary import Vocabulary
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.learners import Learner, is_network, make_learner
-from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.loop import Checkpoint, Context
 from stablerisk.ray_training.fitting.selection import candidates, select
 from stablerisk.ray_training.fitting.shift import ShiftView
 from stablerisk.ray_training.fitting.store import Cache
@@ -46,6 +46,8 @@ class Pretraining:
     train: Rows
     valid: Rows
     horizon_days: int
+    # Where fits that share this pretraining keep it. Their own rows then take no part in the vocabulary.
+    shared: Checkpoint | None = None
 
 
 def known_labels(table: pd.DataFrame) -> pd.Series:
@@ -163,7 +165,8 @@ class Task:
         settings = settings or self.settings
         train, valid = (_in_loss(rows, settings) for rows in (train, valid))
         earlier = self.pretraining if start is None else None
-        sets = [train, *([_in_loss(earlier.train, settings)] if earlier else [])]
+        sets = [] if earlier and earlier.shared else [train]
+        sets += [_in_loss(earlier.train, settings)] if earlier else []
         if start:
             vocabulary = start.model.vocabulary
             learners = copy.deepcopy(start.learners)
@@ -174,8 +177,9 @@ class Task:
         pretrained = start.pretrained if start else None
         if earlier:
             stopping = _in_loss(earlier.valid, settings)
-            self._run(f"{name} pretraining", learners, vocabulary, sets[1], stopping, earlier.horizon_days)
-            pretrained = Pretrained(rows=int(self.group.sum(len(sets[1]))), finetuned=finetunes)
+            first = replace(self, context=replace(self.context, checkpoint=earlier.shared or self.context.checkpoint))
+            first._run(f"{name} pretraining", learners, vocabulary, sets[-1], stopping, earlier.horizon_days)
+            pretrained = Pretrained(rows=int(self.group.sum(len(sets[-1]))), finetuned=finetunes)
         if finetunes:
             self._run(name, learners, vocabulary, train, valid, self.horizon_days)
         if settings.backbone == AUTO:

@@ -15,10 +15,10 @@ from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.evaluation import performance
 from stablerisk.ray_training.fitting import censoring
 from stablerisk.ray_training.fitting.group import Group
-from stablerisk.ray_training.fitting.loop import Context
+from stablerisk.ray_training.fitting.loop import Checkpoint, Context
 from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.recalibration import recalibrate
-from stablerisk.ray_training.fitting.store import Cache
+from stablerisk.ray_training.fitting.store import Cache, FileCheckpoint
 from stablerisk.ray_training.fitting.task import Fitted, Pretraining, Task, fitting_rows, for_fitting
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.model import Model
@@ -26,6 +26,7 @@ from stablerisk.ray_training.stages.input_checks import require_attributes, requ
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.days import day_number
 from stablerisk.shared.stages.training import Fit, Member, Population, PretrainingCohort, Procedure
+from stablerisk.shared.storage.workspace import digest, stage_key
 from stablerisk.shared.study.model import FITTING_BELOW, TRAIN_BELOW
 from stablerisk.shared.study.settings import Features
 
@@ -60,26 +61,34 @@ class Experiment:
     context: Context
     fold: int | None = None
     censoring_modelled: bool = False
+    read: Callable[..., Rows] = load_rows
 
     @classmethod
     def load(
-        cls, fit: Fit, workspace: UPath, context: Context, fold: int | None = None, others: Sequence[Features] = ()
+        cls,
+        fit: Fit,
+        workspace: UPath,
+        context: Context,
+        fold: int | None = None,
+        others: Sequence[Features] = (),
+        read: Callable[..., Rows] | None = None,
     ) -> "Experiment":
-        """`others` has the inputs of any other model that will read the rows."""
+        """`others` has the inputs of any other model that will read the rows. `read` stands in for `load_rows`."""
+        read = read or load_rows
         group = context.group
         with_care = any(features.reads_care for features in (fit.features, *others))
-        rows = load_rows(workspace, fit.cohort, group.rank, group.size, with_care=with_care)
+        rows = read(workspace, fit.cohort, group.rank, group.size, with_care=with_care)
         rows = replace(rows, table=_in_fold(rows.table, fold))
         require_inputs(rows, fit.features, fit.kinds_are_stated, group)
         require_own_numbers(rows, fit.cohort.own_numbers.values if fit.cohort.own_numbers else (), group)
         require_attributes(rows, "train.only", fit.train.only, group)
         weighted = _weighted_for_leaving(rows, fit, fit.shared_dates, group)
-        return cls(fit, weighted, workspace, context, fold, censoring_modelled=weighted is not rows)
+        return cls(fit, weighted, workspace, context, fold, censoring_modelled=weighted is not rows, read=read)
 
     def _pretraining(self, other: PretrainingCohort, before: int | None) -> Pretraining:
         """The other study's rows, less every subject that this one tests or stops on."""
         group = self.context.group
-        rows = load_rows(self.workspace, other.cohort, group.rank, group.size, with_care=self.fit.features.reads_care)
+        rows = self.read(self.workspace, other.cohort, group.rank, group.size, with_care=self.fit.features.reads_care)
         rows = for_fitting(_weighted_for_leaving(rows, self.fit, other.shared_dates, group))
         # Both cohorts give a subject to the same worker.
         ours = self.rows.table
@@ -92,7 +101,17 @@ class Experiment:
             barred |= rows.table.day >= before
         # The hash's low digits, since its high ones have just decided who is barred.
         stops = rows["split_hash"] * 1000 % 1 < _STOPPING_SHARE
-        return Pretraining(rows.where(~barred & ~stops), rows.where(~barred & stops), other.horizon_days)
+        shared = self._shared_pretraining(rows.where(barred))
+        return Pretraining(rows.where(~barred & ~stops), rows.where(~barred & stops), other.horizon_days, shared)
+
+    def _shared_pretraining(self, barred: Rows) -> Checkpoint | None:
+        """A finished checkpoint is the pretrained network. Its key leaves out only what pretraining never sees."""
+        settings = self.fit.train
+        if not settings.pretrain or not settings.pretrain.shared:
+            return None
+        fit = self.fit.model_copy(update={"train": replace(settings, only={})}).model_dump(mode="json")
+        left_out = self.context.group.gather(digest(barred.table[["subject_id", "day"]].to_numpy().tolist()))
+        return FileCheckpoint(self.workspace / "pretraining" / stage_key(fit, left_out))
 
     def _population(self, population: Population) -> Rows:
         """Shards are ranges of one hash, so the first of them are the same sample on any number of workers."""
