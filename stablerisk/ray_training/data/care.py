@@ -34,14 +34,15 @@ def _of_latest(name: str, row: np.ndarray, value: np.ndarray) -> Found:
 
 
 def _first_known(events: pl.DataFrame, *others: str) -> list[np.ndarray]:
-    """Each distinct subject, day and `others`, in order, and when the first claim showed it."""
-    keys = ["subject", "day", *others]
-    distinct = events.group_by(keys, maintain_order=True).agg(pl.min("known"))
-    return [distinct[name].to_numpy() for name in ("subject", "day", "known", *others)]
+    """Each run of one subject, day and `others`, and when the first claim showed it."""
+    subject, day, *rest = keys = [events[name].to_numpy() for name in ("subject", "day", *others)]
+    firsts = np.flatnonzero(np.any([starts_of_runs(key) for key in keys], axis=0))
+    known = np.minimum.reduceat(events["known"].to_numpy(), firsts)
+    return [subject[firsts], day[firsts], known, *(key[firsts] for key in rest)]
 
 
 def _days_in(setting: str, events: pl.DataFrame, askers: Askers) -> Iterator[Found]:
-    subject, day, known = _first_known(events.filter(pl.col("setting") == setting))
+    subject, day, known = _first_known(events.select("subject", "day", "known").filter(events["setting"] == setting))
     for row, place in askers.in_view(subject, day, known):
         days_ago = askers.day[row] - day[place]
         yield _totals(setting, row, days_ago)
@@ -51,7 +52,7 @@ def _days_in(setting: str, events: pl.DataFrame, askers: Askers) -> Iterator[Fou
 def _stays(events: pl.DataFrame, askers: Askers) -> Iterator[Found]:
     """Each row joins the claims that it knows of. The stored `admitted` rests on later claims too."""
     claims = events.filter(pl.col("setting") == "inpatient").with_columns(first=pl.min_horizontal("claim_start", "day"))
-    subject, day, known, first = _first_known(claims.sort("subject", "first"), "first")
+    subject, day, known, first = _first_known(claims.sort("subject", "first", "day"), "first")
     for row, place in askers.in_view(subject, day, known):
         starts = day_keys(row, first[place])
         ends = np.maximum.accumulate(day_keys(row, day[place]))

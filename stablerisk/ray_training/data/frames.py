@@ -145,20 +145,21 @@ def _event_cells(events: pd.DataFrame, vocabulary: Vocabulary) -> Cells:
 
 
 def _histories(
-    columns: list[Distinct[SourceCode | None]], subjects: np.ndarray, days: np.ndarray, vocabulary: Vocabulary
+    columns: list[Distinct[SourceCode | None]],
+    subjects: np.ndarray,
+    days: np.ndarray,
+    in_order: np.ndarray,
+    vocabulary: Vocabulary,
 ) -> Histories:
-    """Of the events whose subject is not -1."""
+    """Of the events at the places `in_order`, which follow subject and day."""
     codes = sorted({code for column in columns for code in column.values if code})
     _refuse_strange_systems(codes, vocabulary)
     numbers: dict[SourceCode | None, int] = {code: number for number, code in enumerate(codes)}
-    found = np.array([column.map(lambda code: numbers.get(code, -1)).array(np.int32) for column in columns], np.int32)
-    found = found.reshape(len(columns), len(days))
-    is_input = (found >= 0) & (subjects >= 0)
-    rows = is_input.nonzero()[1]
-    order = np.argsort(day_keys(subjects[rows], days[rows]), kind="stable")
-    rows = rows[order]
+    found = [column.map(lambda code: numbers.get(code, -1)).array(np.int32)[in_order] for column in columns]
+    by_event = np.array(found, np.int32).reshape(len(columns), len(in_order)).T
+    rows = in_order[(by_event >= 0).nonzero()[0]]
     table = pd.DataFrame(codes, columns=SourceCode._fields, dtype=object)
-    histories = Histories.from_entries(table, subjects[rows], days[rows], found[is_input][order])
+    histories = Histories.from_entries(table, subjects[rows], days[rows], by_event[by_event >= 0])
     # A code counts once a visit.
     histories.visits.sum_duplicates()
     histories.visits.data[:] = 1
@@ -177,10 +178,12 @@ def _read_events(
     subjects = np.where(is_known, _subject_numbers(cells.subject, ids, "events"), -1)
     days = day.to_physical().fill_null(0).to_numpy()
     dated = care.with_columns(subject=subjects, day=days, known=days)
-    found = list(care_numbers(dated.sort("subject", "day"), askers)) if vocabulary.features.reads_care else []
+    in_order = np.flatnonzero(subjects >= 0)
+    in_order = in_order[np.argsort(day_keys(subjects[in_order], days[in_order]), kind="stable")]
+    found = list(care_numbers(dated[in_order], askers)) if vocabulary.features.reads_care else []
     if cells.has("value") and columns:
         found += series_numbers(frame_numbers.lab_results(cells, columns, dated), askers)
-    return _histories(columns, subjects, days, vocabulary), found
+    return _histories(columns, subjects, days, in_order, vocabulary), found
 
 
 def _read_tables(tables: Sequence[pd.DataFrame], ids: pl.Series, askers: Askers, values: list[str]) -> Iterator[Found]:
