@@ -1,43 +1,50 @@
 """The default and MEDS-Tab on the same rows of MEPS, before and after the change of coding."""
 
-import subprocess
+import json
+import sys
 import tempfile
 from pathlib import Path
 
 import polars as pl
 
 import stablerisk
-from benchmarks.real_patients.meds_rows import write_meds
-from benchmarks.real_patients.timing import timed
+from benchmarks.real_patients.meds_rows import labels_of, write_labels, write_meds
+from benchmarks.real_patients.timing import run_timed
 
 PEER = Path(__file__).parents[1] / "peers/meds_tab.py"
+OURS = "ours.json"
+THEIRS = "theirs.json"
 
 
-def run_ours(study: stablerisk.Study, folder: Path, engines) -> None:
-    """From the raw files to the report, in an empty workspace."""
-    if (folder / "ours.parquet").exists():
-        return
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as workspace:
-        with timed(folder / "ours.json"), engines():
-            trained = stablerisk.train(study, workspace)
-        pl.read_delta(trained["predictions"]).write_parquet(folder / "ours.parquet")
+def time_ours(study: stablerisk.Study, folder: Path) -> None:
+    """A new process, from the raw files to the report, in an empty workspace."""
+    if not (folder / OURS).exists():
+        path = folder / "study.yaml"
+        path.write_text(json.dumps(study.dump()))
+        with tempfile.TemporaryDirectory(dir=folder) as workspace:
+            run_timed([sys.executable, "-m", "stablerisk", "train", path, "--workspace", workspace], folder / OURS)
 
 
-def run_theirs(rows: pl.DataFrame, meps: Path, folder: Path, python: Path) -> None:
-    """Writing MEDS is not timed."""
-    if (folder / "theirs.json").exists():
-        return
-    write_meds(meps, rows, folder)
-    with (folder / "log").open("w") as log, timed(folder / "theirs.json"):
-        subprocess.run([python, PEER, folder], stdout=log, stderr=log, check=True)
+def cohort_labels(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
+    return labels_of(pl.read_delta(stablerisk.cohort(study, workspace)["cohort"]))
+
+
+def run_theirs(labels: dict[Path, pl.DataFrame], meps: Path, shared: Path, python: Path) -> None:
+    """Tabularizes everyone once, and then searches in each folder. Writing MEDS is not timed."""
+    if not (shared / THEIRS).exists():
+        write_meds(meps, pl.concat(labels.values()).unique("subject_id", keep="first"), shared)
+        run_timed([python, PEER, shared], shared / THEIRS)
+    for folder, own in labels.items():
+        if not (folder / THEIRS).exists():
+            write_labels(own, folder)
+            run_timed([python, PEER, shared, folder], folder / THEIRS)
 
 
 def paired_rows(folder: Path) -> pl.DataFrame:
     theirs = pl.read_parquet(folder / "predictions.parquet").select(
         pl.col("subject_id").cast(pl.String), "boolean_value", meds_tab="predicted_boolean_probability"
     )
-    ours = pl.read_parquet(folder / "ours.parquet").filter(pl.col("split").str.starts_with("test"))
-    rows = ours.rename({"probability": "default"}).join(theirs, "subject_id", validate="1:1")
+    ours = pl.read_parquet(folder / "ours.parquet")
+    rows = ours.join(theirs, "subject_id", validate="1:1")
     assert len(rows) == len(ours) == len(theirs) and (rows["label"] == rows["boolean_value"]).all()
     return rows

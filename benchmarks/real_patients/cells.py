@@ -40,7 +40,8 @@ def _counts_study(study: stablerisk.Study) -> stablerisk.Study:
     return with_overrides(study, {"features": features, "train": {"backbone": "boosting", "method": "none"}})
 
 
-def fit_cell(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
+def fit_default(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
+    """The test rows, with the risks of the default and of each of its members."""
     experiment = _experiment(study, workspace)
     started = time.process_time()
     task = experiment.task()
@@ -48,10 +49,14 @@ def fit_cell(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
     seconds = time.process_time() - started
     tested = _tested(experiment)
     members = {MEMBER + name: model for name, model in task.baselines().items()}
-    ours = _with_risks(tested, {"default": default} | members).with_columns(
-        label=tested["label"].astype(float), weight=tested["weight"].astype(float), fit_seconds=seconds
+    return _with_risks(tested, {"default": default} | members).with_columns(
+        split=pl.Series(list(tested["split"])),
+        label=tested["label"].astype(float),
+        weight=tested["weight"].astype(float),
+        fit_seconds=seconds,
     )
-    earlier = _experiment(_counts_study(study), workspace)
-    counts = _with_risks(_tested(earlier), {"counts": fit_model(earlier.task()).model})
-    # More kinds of event may make more rows eligible.
-    return ours.join(counts, ["subject_id", "day"], validate="1:1")
+
+
+def fit_counts(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
+    experiment = _experiment(_counts_study(study), workspace)
+    return _with_risks(_tested(experiment), {"counts": fit_model(experiment.task()).model})

@@ -30,17 +30,27 @@ def _static_events(meps: Path) -> pl.DataFrame:
     return pl.concat([ages, people.select(_SUBJECT, code=pl.format("SEX//{}", "sex"))], how="diagonal")
 
 
-def write_meds(meps: Path, rows: pl.DataFrame, folder: Path) -> None:
-    """`rows` has a `subject_id`, `prediction_date`, `label` and `split` for each person."""
-    labels = rows.filter(pl.col("split").is_in(list(_SPLITS)), pl.col("label").is_not_null()).select(
+def labels_of(cohort: pl.DataFrame) -> pl.DataFrame:
+    """The labelled rows that are fitted or tested, in MEDS's words. A person has one row."""
+    return cohort.filter(pl.col("split").is_in(list(_SPLITS)), pl.col("label").is_not_null()).select(
         pl.col("subject_id").cast(pl.Int64),
         pl.col("split").replace_strict(_SPLITS),
         prediction_time=pl.col("prediction_date").cast(pl.Datetime("us")),
         boolean_value="label",
     )
+
+
+def _write_shards(rows: pl.DataFrame, folder: Path) -> None:
+    for (split,), shard in rows.partition_by("split", as_dict=True, include_key=False).items():
+        shard.write_parquet(folder / split / "0.parquet", mkdir=True)
+
+
+def write_labels(labels: pl.DataFrame, folder: Path) -> None:
+    _write_shards(labels.sort("subject_id"), folder / "labels")
+
+
+def write_meds(meps: Path, labels: pl.DataFrame, folder: Path) -> None:
     events = pl.concat([_timed_events(meps, labels), _static_events(meps)], how="diagonal")
-    events = events.sort("subject_id", "time", maintain_order=True)
-    for (split,), own in labels.sort("subject_id").partition_by("split", as_dict=True, include_key=False).items():
-        shards = {"data": events.filter(pl.col("subject_id").is_in(own["subject_id"].implode())), "labels": own}
-        for name, shard in shards.items():
-            shard.write_parquet(folder / name / split / "0.parquet", mkdir=True)
+    events = events.join(labels.select("subject_id", "split"), "subject_id", maintain_order="left")
+    _write_shards(events.sort("subject_id", "time", maintain_order=True), folder / "data")
+    write_labels(labels, folder)

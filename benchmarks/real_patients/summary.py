@@ -1,4 +1,4 @@
-"""The benchmark's tables, from whatever cells have finished."""
+"""The benchmark's tables, from whatever fits have finished."""
 
 import json
 from pathlib import Path
@@ -6,115 +6,149 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+from scipy.special import expit, logit
 
-from benchmarks.real_patients.against_meds_tab import paired_rows
+from benchmarks.real_patients.against_meds_tab import OURS, THEIRS, paired_rows
 from benchmarks.real_patients.cells import MEMBER
 from benchmarks.real_patients.studies import DEVELOPMENT, OTHER_DATA, REPORTING
-from stablerisk.ray_training.evaluation.metrics import Scored, calibration
+from stablerisk.ray_training.evaluation.metrics import Scored
+from stablerisk.shared.logistic import fit_logistic
 
 REPLICATES = 200
 # With fewer test events a slope is mostly noise.
 EVENTS_FOR_A_SLOPE = 200
-GROUPS = {"mean of the reporting outcomes": REPORTING, "mean of the development outcomes": DEVELOPMENT}
-GROUPS["mean of all twelve"] = (*REPORTING, *DEVELOPMENT, *OTHER_DATA)
+EVERY_OUTCOME = (*REPORTING, *DEVELOPMENT, *OTHER_DATA)
+MEANS = {
+    "mean of the reporting outcomes": REPORTING,
+    "mean of the development outcomes": DEVELOPMENT,
+    "mean of the ten": (*REPORTING, *DEVELOPMENT),
+    "mean of all twelve": EVERY_OUTCOME,
+}
+# By model: the AUROC of the rows as they are, and then of each resample.
+Aurocs = dict[str, np.ndarray]
 
 
 class Resamples:
     """Poisson's bootstrap. A person has the same weights under every outcome and seed, so means get true intervals."""
 
-    def __init__(self, ids: pl.Series) -> None:
+    def __init__(self, fits: dict[str, list[pl.DataFrame]]) -> None:
+        ids = pl.concat(rows["subject_id"] for seeds in fits.values() for rows in seeds)
         self.people = pl.Enum(ids.unique().sort())
         counts = np.random.default_rng(0).poisson(1, (REPLICATES, len(self.people.categories))).astype(np.int8)
         self.counts = np.vstack([np.ones_like(counts[:1]), counts])
 
     def aurocs(self, rows: pl.DataFrame, model: str) -> np.ndarray:
-        """Of the rows as they are, and then of each resample. Rows are compared within a date."""
+        """Rows are compared within a date."""
         person = rows["subject_id"].cast(self.people).to_physical().to_numpy()
-        scored = Scored(rows["label"].cast(float).to_numpy(), rows[model].to_numpy(), date=rows["day"].to_numpy())
-        weight = rows["weight"].to_numpy()
-        auroc = scored.within_dates.auroc if scored.within_dates else lambda each: scored.metrics(each)["auroc"]
-        return np.array([auroc(weight * counts[person]) for counts in self.counts])
+        scored = Scored(rows["label"].to_numpy(), rows[model].to_numpy(), date=rows["day"].to_numpy())
+        return scored.metrics(rows["weight"].to_numpy() * self.counts[:, person])["auroc"]
+
+    def over_seeds(self, seeds: list[pl.DataFrame], models: list[str]) -> Aurocs:
+        return {model: np.mean([self.aurocs(rows, model) for rows in seeds], axis=0) for model in models}
 
 
 def _interval(values: np.ndarray) -> str:
     low, high = np.percentile(values[1:], [2.5, 97.5])
-    return f"{values[0]:+.3f} ({low:+.3f} to {high:+.3f})"
+    return f"{values[0]:+.4f} ({low:+.4f} to {high:+.4f})"
 
 
-def _slope(rows: pl.DataFrame, model: str = "default") -> float:
-    columns = (rows[name].cast(float).to_numpy() for name in ("label", model, "weight"))
-    return calibration(*columns)["calibration_slope"]
+def _slope(rows: pl.DataFrame, model: str = "default", within_dates: bool = True) -> tuple[float, float]:
+    """And its standard error. Within dates, each has an intercept of its own, as AUROC ignores a date's rate."""
+    label, risk, weight = (rows[name].cast(float).to_numpy() for name in ("label", model, "weight"))
+    intercepts = rows["day"].to_dummies().to_numpy() if within_dates else np.ones(len(rows))
+    design = np.column_stack([logit(risk), intercepts])
+    coefficients = fit_logistic(design, label, weight)
+    fitted = expit(design @ coefficients)
+    information = design.T * (weight * fitted * (1 - fitted)) @ design
+    return coefficients[0], np.sqrt(np.linalg.pinv(information)[0, 0])
 
 
-def _line(aurocs: dict[str, np.ndarray]) -> dict[str, str]:
-    return {
-        "default": f"{aurocs['default'][0]:.3f}",
-        "counts": f"{aurocs['counts'][0]:.3f}",
-        "lead over counts": _interval(aurocs["default"] - aurocs["counts"]),
-        "lead over best member": _interval(aurocs["default"] - aurocs["best"]),
-    }
+def _line(aurocs: Aurocs) -> dict[str, str]:
+    values = {model: f"{each[0]:.3f}" for model, each in aurocs.items()}
+    leads = {f"lead over {model}": aurocs["default"] - each for model, each in aurocs.items() if model != "default"}
+    return values | {name: _interval(each) for name, each in leads.items()}
 
 
-def print_accuracy(folder: Path) -> None:
-    cells = {
-        name: [pl.read_parquet(path) for path in sorted(folder.glob(f"{name}-*.parquet"))]
-        for name in GROUPS["mean of all twelve"]
-    }
-    cells = {name: seeds for name, seeds in cells.items() if seeds}
-    if not cells:
-        return
-    resamples = Resamples(pl.concat(rows["subject_id"] for seeds in cells.values() for rows in seeds))
-    aurocs = {}
-    lines = {}
-    slopes = []
-    leads = []
-    for name, seeds in cells.items():
-        members = [column for column in seeds[0].columns if column.startswith(MEMBER)]
-        by_seed = {
-            model: np.array([resamples.aurocs(rows, model) for rows in seeds])
-            for model in ("default", "counts", *members)
-        }
-        found = {model: each.mean(axis=0) for model, each in by_seed.items()}
-        # The best member is picked with hindsight, on the test rows.
-        best = max(members, key=lambda member: found[member][0])
-        aurocs[name] = found | {"best": found[best]}
-        leads += list(by_seed["default"][:, 0] - np.max([by_seed[member][:, 0] for member in members], axis=0))
-        slopes += [_slope(rows) for rows in seeds if rows["label"].sum() >= EVENTS_FOR_A_SLOPE]
-        lines[name] = {
+def _print_table(fits: dict[str, list[pl.DataFrame]], aurocs: dict[str, Aurocs]) -> None:
+    lines = {
+        name: {
             "seeds": len(seeds),
             "events": round(np.mean([rows["label"].sum() for rows in seeds])),
             **_line(aurocs[name]),
-            "best member": best.removeprefix(MEMBER),
-            "slope": f"{np.mean([_slope(rows) for rows in seeds]):.2f}",
+            "slope": f"{np.mean([_slope(rows)[0] for rows in seeds]):.2f}",
+            "across dates": f"{np.mean([_slope(rows, within_dates=False)[0] for rows in seeds]):.2f}",
             "CPU s": f"{np.mean([rows['fit_seconds'][0] for rows in seeds]):.0f}",
         }
-    for title, names in GROUPS.items():
+        for name, seeds in fits.items()
+    }
+    for title, names in MEANS.items():
         if set(names) <= set(aurocs):
-            models = ("default", "counts", "best")
+            models = aurocs[names[0]]
             lines[title] = _line({model: np.mean([aurocs[name][model] for name in names], axis=0) for model in models})
     print(pd.DataFrame(lines, dtype=object).T.to_string(na_rep=""))
-    behind = sum(lead < -0.005 for lead in leads)
-    print(f"Cells over 0.005 below their own best member: {behind} of {len(leads)}; worst {min(leads):+.3f}")
-    inside = sum(0.9 <= slope <= 1.1 for slope in slopes)
-    print(
-        f"Slopes from 0.9 to 1.1, of cells with {EVENTS_FOR_A_SLOPE} events: {inside} of {len(slopes)}",
-        np.sort(slopes).round(2),
+
+
+def _members(rows: pl.DataFrame) -> list[str]:
+    return [column for column in rows.columns if column.startswith(MEMBER)]
+
+
+def _lead_over_best_member(rows: pl.DataFrame) -> float:
+    label, day, weight = (rows[name].to_numpy() for name in ("label", "day", "weight"))
+    default, *members = (
+        Scored(label, rows[model].to_numpy(), date=day).metrics(weight)["auroc"]
+        for model in ("default", *_members(rows))
     )
+    return float(default - max(members))
+
+
+def _print_single_fits(fits: dict[str, list[pl.DataFrame]]) -> None:
+    single = {f"{name}, fit {place}": rows for name, seeds in fits.items() for place, rows in enumerate(seeds)}
+    leads = pd.Series({name: _lead_over_best_member(rows) for name, rows in single.items()})
+    print(f"Of {len(leads)} fits, the furthest behind their best member:", leads.nsmallest(4).round(4).to_dict())
+    slopes = {name: _slope(rows) for name, rows in single.items() if rows["label"].sum() >= EVENTS_FOR_A_SLOPE}
+    outside = {
+        name: f"{slope:.2f} ± {1.96 * error:.2f}" for name, (slope, error) in slopes.items() if abs(slope - 1) > 0.1
+    }
+    print(f"Of {len(slopes)} fits with {EVENTS_FOR_A_SLOPE} events, the slopes outside 0.9 to 1.1:", outside)
+
+
+def _with_counts(default: Path) -> pl.DataFrame:
+    # More kinds of event may make more rows eligible.
+    counts = pl.read_parquet(default.parents[1] / "counts" / default.name)
+    return pl.read_parquet(default).join(counts, ["subject_id", "day"], validate="1:1")
+
+
+def print_accuracy(work: Path) -> None:
+    paths = {name: sorted(work.glob(f"default/{name}-*.parquet")) for name in EVERY_OUTCOME}
+    fits = {name: list(map(_with_counts, its_paths)) for name, its_paths in paths.items() if its_paths}
+    if not fits:
+        return
+    resamples = Resamples(fits)
+    aurocs = {}
+    for name, seeds in fits.items():
+        members = resamples.over_seeds(seeds, _members(seeds[0]))
+        # It is picked with hindsight, on the test rows.
+        best = max(members.values(), key=lambda each: each[0])
+        aurocs[name] = resamples.over_seeds(seeds, ["default", "counts"]) | {"best member": best}
+    _print_table(fits, aurocs)
+    _print_single_fits(fits)
 
 
 def print_meds_tab(folder: Path) -> None:
-    for cell in sorted(path.parent for path in folder.glob("*/theirs.json") if path.with_name("ours.parquet").exists()):
-        paired = paired_rows(cell).with_columns(day=pl.col("prediction_date").cast(pl.Int32))
-        resamples = Resamples(paired["subject_id"])
-        for (split,), rows in paired.sort("split", descending=True).group_by("split", maintain_order=True):
-            ours, theirs = (resamples.aurocs(rows, model) for model in ("default", "meds_tab"))
-            print(
-                f"{cell.name} {split}: {len(rows):,} rows, {rows['label'].sum():,} events; default {ours[0]:.3f}, "
-                f"MEDS-Tab {theirs[0]:.3f}, lead {_interval(ours - theirs)}; "
-                f"slopes {_slope(rows):.2f} and {_slope(rows, 'meds_tab'):.2f}"
-            )
-        for side in ("ours", "theirs"):
-            print(
-                f"{cell.name} {side}:",
-                {unit: round(value) for unit, value in json.loads((cell / f"{side}.json").read_text()).items()},
-            )
+    cells = {name: [path.parent for path in sorted(folder.glob(f"{name}-*/{THEIRS}"))] for name in EVERY_OUTCOME}
+    paired = {name: list(map(paired_rows, folders)) for name, folders in cells.items() if folders}
+    if not paired:
+        return
+    resamples = Resamples(paired)
+    for split, title in {"test_pre": "Before the change of coding", "test_post": "After it"}.items():
+        fits = {name: [rows.filter(split=split) for rows in seeds] for name, seeds in paired.items()}
+        print(title)
+        _print_table(fits, {name: resamples.over_seeds(seeds, ["default", "meds_tab"]) for name, seeds in fits.items()})
+
+
+def print_times(folder: Path, timed: str) -> None:
+    records = {"stablerisk train": folder / timed / OURS, "MEDS-Tab's tables": folder / "shared" / THEIRS}
+    records |= {f"MEDS-Tab's search, {path.parent.name}": path for path in sorted(folder.glob(f"*-*/{THEIRS}"))}
+    for name, path in records.items():
+        if path.exists():
+            print(f"{name}:", {unit: round(value) for unit, value in json.loads(path.read_text()).items()})
