@@ -84,7 +84,7 @@ class Periods:
         keys = day_keys(periods["subject"].to_numpy(), as_days(periods["start"]))
         order = np.argsort(keys, kind="stable")
         # The first entry stands for no period.
-        return cls(np.append(-1, keys[order]), np.append(FIRST_DAY, as_days(periods["end"])[order]))
+        return cls(np.append(-1, keys[order]), np.concatenate([[FIRST_DAY], as_days(periods["end"])[order]]))
 
     def holding(self, subject: np.ndarray, day: Any) -> tuple[np.ndarray, np.ndarray]:
         """The start and end of the period that holds each day; NEVER and the first of all days if none does."""
