@@ -3,7 +3,6 @@
 import argparse
 from dataclasses import replace
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from stablerisk.shared.study.file import with_overrides
 from stablerisk.simulation.world import make_world
 
 DEFAULT_FIT = {"train": {"method": "auto"}, "features.kinds": ["diagnosis"]}
-REPLICATES = 100
+REPLICATES = 50
 
 
 def _gain_error(tested, before, after):
@@ -80,8 +79,8 @@ def print_tables(found):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--worlds", type=int, nargs="*", default=[11, 12, 13], help="world 0 was used in development")
-    parser.add_argument("--patients", type=int, default=150_000)
+    parser.add_argument("--worlds", type=int, nargs="*", default=[11, 12], help="world 0 was used in development")
+    parser.add_argument("--patients", type=int, default=100_000)
     parser.add_argument("--scenarios", nargs="+", default=list(SCENARIOS), choices=SCENARIOS)
     parser.add_argument("--methods", nargs="+", default=["crosswalk", "auto"], choices=METHODS)
     parser.add_argument("--meps", type=Path, help="the folder of examples/meps_shift.yaml")
@@ -91,16 +90,14 @@ def main():
     results = work / f"shift, {' '.join(methods)}"
     if options.meps:
         print(stored(results / "meps.json", partial(_meps, work, options.meps, methods)))
-    jobs = [
-        (
+    found = [
+        stored(
             results / f"{world}, {options.patients}, {name}.json",
             partial(_scenario, work, world, options.patients, name, methods),
         )
         for world in options.worlds
         for name in options.scenarios
     ]
-    with get_context("spawn").Pool() as pool:
-        found = pool.starmap(stored, jobs, chunksize=1)
     if found:
         print_tables(pd.DataFrame(found))
 
