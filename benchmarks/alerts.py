@@ -66,7 +66,7 @@ def _study(work, start):
 
 def _served(study, day, work):
     scored = stablerisk.score(study, day, work / "workspace")
-    return DeltaTable(scored["predictions"]).to_pyarrow_table().to_pandas().set_index("subject_id").probability
+    return DeltaTable(scored["predictions"]).to_pandas(engine="datafusion").set_index("subject_id").probability
 
 
 def surge(work, world, patients, months):
@@ -89,28 +89,30 @@ def surge(work, world, patients, months):
         )
 
 
-def _error(study, day, claims, work):
-    """The mean squared distance from the true risk, which is the Brier score less that of the truth."""
+def _against_truth(study, day, claims, work):
+    """Served over true risk, and the mean squared distance between them, which is the excess Brier score."""
     served = _served(study, day, work)
-    return ((served - claims.true_risk(day)[served.index]) ** 2).mean()
+    truth = claims.true_risk(day)[served.index]
+    return served.mean() / truth.mean(), ((served - truth) ** 2).mean()
 
 
 def quiet(work, seed, patients, every_months):
-    """Three years of runs with no shift. Each promotion is held against the model that served the day before."""
+    """Three years of runs with no shift. An alert or a promotion is held against what was served the day before."""
     claims = SteppedClaims(patients, seed, base_hazard=4, other_conditions=6)
     claims.write(work / "claims")
     study = _study(work, "2013-01-01")
-    alerts = {}
-    errors = {}
     for month in range(0, 37, every_months):
         day = FIRST_QUIET_RUN + relativedelta(months=month)
         run = stablerisk.retrain(study, day, work / "workspace")
-        if run["monitor"]["alerts"]:
-            alerts[month] = run["monitor"]["figures"]["alerts"]
-        if month and run["action"] == "promoted":
-            new, old = (_error(study, each, claims, work) for each in (day, day - timedelta(days=1)))
-            errors[month] = round(float(new / old), 2)
-    print(f"seed {seed}: alerts by month {alerts}; promotions by month, with new error over old {errors}", flush=True)
+        alerts = run["monitor"]["figures"]["alerts"]
+        if alerts or (month and run["action"] == "promoted"):
+            days = (max(day - timedelta(days=1), FIRST_QUIET_RUN), day)
+            (old, old_error), (new, new_error) = (_against_truth(study, each, claims, work) for each in days)
+            print(
+                f"seed {seed}, month {month}: alerts {alerts}; {run['action']}, {run['reason']};",
+                f"served over true risk from {old:.2f} to {new:.2f}, error times {new_error / old_error:.2f}",
+            )
+    print(f"seed {seed} is done", flush=True)
 
 
 def main():
@@ -120,7 +122,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[1], help="For `surge`, these are the worlds too.")
     parser.add_argument("--replays", type=int, default=100, help="Of `counts`.")
     parser.add_argument("--patients", type=int, default=100_000)
-    parser.add_argument("--months", type=int, nargs="+", default=[-1, 2, 3, 8], help="Of `surge`.")
+    parser.add_argument("--months", type=int, nargs="+", default=[-1, 3, 6], help="Of `surge`.")
     parser.add_argument("--every-months", type=int, default=1, help="Of `quiet`.")
     given = parser.parse_args()
     # The stages are the commands' own. Only the start of Spark and Ray is saved.

@@ -1,79 +1,59 @@
-"""Monthly retraining across October 2015 on simulated claims with every kind of shift, against never retraining."""
+"""Retraining runs on MEPS across its change to ICD-10 in January 2016, against never retraining."""
 
 import argparse
 import shutil
+from datetime import date
 from pathlib import Path
 
-import pandas as pd
-from matplotlib.dates import ConciseDateFormatter
-from matplotlib.figure import Figure
+import numpy as np
+from deltalake import DeltaTable
+from sklearn.metrics import roc_auc_score
 
 import stablerisk
-from benchmarks import shift_data
-from stablerisk.api import open_pipeline
-from stablerisk.pipeline import fitting
-from stablerisk.ray_training.evaluation.performance import Judge
-from stablerisk.ray_training.fitting.loop import Context
-from stablerisk.ray_training.stages.experiment import Experiment, predictions
-from stablerisk.serving.service import Service, model_folder
-from stablerisk.shared.days import day_number
-from stablerisk.shared.storage.workspace import Workspace
-from stablerisk.shared.study.file import with_overrides
-from stablerisk.shared.study.model import FITTING_BELOW
+from tests.in_process import InProcessEngines
 
-MONTHS = pd.date_range("2015-09-01", "2016-08-01", freq="MS").date.tolist()
-DESIGN = {"kind": "landmark", "start": "2015-01-01", "every_months": 3, "horizon_days": 180}
+STUDY = Path(__file__).parents[1] / "examples" / "meps_admission.yaml"
+YEAR_ENDS = [date(year, 12, 31) for year in range(2014, 2018)]
+RUNS = sorted([*YEAR_ENDS, date(2016, 4, 30)])
 
 
-def replay(work, patients):
-    """For each month, the model then in service and the first one. The AUROC is that of the testing subjects."""
-    changes = {"name": "replay", "cohort.design": DESIGN, "shift": None, "train": {"backbone": "logistic"}}
-    study = with_overrides(shift_data.simulated(work, 1, patients, "combined"), changes)
-    workspace = work / "workspace"
-    shutil.rmtree(Service(Workspace(workspace), study.name).path, ignore_errors=True)
-    for month in MONTHS:
-        run = stablerisk.retrain(study, month, workspace)
-        print(month, run["action"], run.get("reason"), run.get("monitor", {}).get("figures"), flush=True)
-    history = {entry["as_of"]: entry for entry in stablerisk.history(study, workspace)["history"]}
-    monthly = {"cohort.design": {"kind": "landmark", "dates": MONTHS, "horizon_days": 180}}
-    with open_pipeline(with_overrides(study, monthly), workspace) as pipeline:
-        rows = Experiment.load(fitting.from_spark(pipeline, pipeline.cohort()), pipeline.workspace.root, Context()).rows
-    lines = []
-    for month in MONTHS:
-        labelled = rows.where((rows["day"] == day_number(month)) & (rows["weight"] > 0))
-        for policy, run in (("never retrained", history[str(MONTHS[0])]), ("retrained monthly", history[str(month)])):
-            table = predictions(stablerisk.load_model(model_folder(pipeline.workspace, run["version"])), labelled)
-            ratio = (table.probability @ table.weight) / (table.label @ table.weight)
-            promoted = run["action"] == "promoted" and run["as_of"] == str(month)
-            lines.append(
-                {"month": month, "policy": policy, "ratio": ratio, "promoted": promoted}
-                | Judge().measure(table[table.subject_hash >= FITTING_BELOW]).as_json()
-            )
-    return pd.DataFrame(lines)
+def _read(table):
+    return DeltaTable(table).to_pandas(engine="datafusion")
 
 
-def plot(table, path):
-    figure = Figure((9, 3), layout="constrained")
-    for axes, (metric, label) in zip(
-        figure.subplots(1, 2), {"auroc": "AUROC", "ratio": "Predicted over observed risk"}.items(), strict=True
-    ):
-        for (policy, line), colour in zip(table.groupby("policy", sort=False), ("#7a828c", "#1f5fa8"), strict=True):
-            axes.plot(line.month, line[metric], color=colour, label=policy)
-        axes.plot(line.month[line.promoted], line[metric][line.promoted], "o", color=colour, label="promoted")
-        axes.axvline(pd.Timestamp("2015-10-01"), color="#d9730d", linestyle=":", label="the shift")
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator(), show_offset=False))
-        axes.set_title(f"{label}, simulated claims", loc="left", fontsize=10)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=110)
+def _figures(scored, labels):
+    """A model in service has seen no label of its own date, so everyone who is followed counts."""
+    rows = _read(scored["predictions"])[["subject_id", "prediction_date", "probability"]].merge(labels)
+    auroc = roc_auc_score(rows.label, rows.probability, sample_weight=rows.weight)
+    ratio = np.average(rows.probability, weights=rows.weight) / np.average(rows.label, weights=rows.weight)
+    return f"AUROC {auroc:.3f}, predicted over observed {ratio:.2f}, {rows.label.sum():,} of {len(rows):,} admitted"
+
+
+def replay(public_data, workspace, backbone):
+    changes = {"source.path": str(public_data / "meps"), "train.backbone": backbone}
+    retrained, frozen = (stablerisk.load_study(STUDY, changes | {"name": name}) for name in ("retrained", "frozen"))
+    rows = _read(stablerisk.cohort(frozen, workspace)["cohort"]).query("weight > 0")
+    labels = rows[["subject_id", "prediction_date", "label", "weight"]].astype({"label": bool})
+    stablerisk.retrain(frozen, RUNS[0], workspace)
+    for day in RUNS:
+        run = stablerisk.retrain(retrained, day, workspace)
+        print(f"{day}: {run['action']}, {run['reason']}. {run['monitor']['report']}")
+        for alert in run["monitor"]["alerts"]:
+            print(f"  {alert['kind']} alert since {alert['since']}: {alert['what']}")
+        for study in (frozen, retrained) if day in YEAR_ENDS else ():
+            print(f"  {study.name}: {_figures(stablerisk.score(study, day, workspace), labels)}", flush=True)
+    for change in stablerisk.drift(frozen, workspace)["changes"]:
+        print(
+            f"drift: {change['date']}, {change['kinds']}, score {change['score']:.1f}. {change['effect']['in_words']}"
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--public-data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--patients", type=int, default=100_000)
-    options = parser.parse_args()
-    with stablerisk.keep_engines():
-        found = replay(options.work.resolve(), options.patients)
-    print(found[["month", "policy", "auroc", "brier", "ratio", "positives"]].round(4).to_string())
-    plot(found, "docs/replay.png")
+    parser.add_argument("--backbone", default="logistic")
+    given = parser.parse_args()
+    shutil.rmtree(given.work / "replay", ignore_errors=True)
+    with stablerisk.keep_engines(InProcessEngines()):
+        replay(given.public_data.resolve(), given.work.resolve() / "replay", given.backbone)

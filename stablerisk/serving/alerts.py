@@ -22,6 +22,7 @@ from stablerisk.shared.stages.monitoring import (
     Scores,
 )
 from stablerisk.shared.stages.training import ContestResult
+from stablerisk.shared.wording import group_name
 
 # Each check is made every month for years, and a group's for several groups.
 _AUROC_Z = 3.3
@@ -35,6 +36,9 @@ _MORE_UNKNOWN = 0.03
 _CHANGE_IS_NEWS_FOR = timedelta(days=183)
 
 _FEWER_CLAIMS = "fewer claims"
+_TOO_HIGH = "risks too high"
+# Outcomes that fall by more than this factor are more likely a fault of the data than good news.
+_PLAUSIBLE_FALL = 2
 _IF_REAL = "If the change is real and will last, run `acknowledge`."
 
 Kind = Literal["volume", "outcome", "accuracy", "codes", "scores", "group"]
@@ -69,13 +73,19 @@ def lacks_claims(found: list[Alert]) -> bool:
     return any(name.startswith(_FEWER_CLAIMS) for each in found if not each.acknowledged for name in each.sizes)
 
 
+def puts_data_in_doubt(found: list[Alert]) -> bool:
+    falls = [each.sizes.get(_TOO_HIGH, 1) for each in found if not each.acknowledged]
+    return lacks_claims(found) or max(falls, default=1) > _PLAUSIBLE_FALL
+
+
 def _size(month: VolumeMonth) -> str:
     size = "almost none" if is_small(month.count) else f"{month.ratio:.0%} of the usual number"
     return f"{size} in {month.month:%B %Y}"
 
 
 def _volume_in_words(trend: VolumeTrend) -> str:
-    names = {"file": f"Claims in the {trend.name} files", "setting": f"Claims for {trend.name} care"}
+    file = trend.name if "." in trend.name else f"the {trend.name} files"
+    names = {"file": f"Claims in {file}", "setting": f"Claims for {trend.name} care"}
     said = f"{names.get(trend.by, 'Enrolled members')} were {_size(trend.unusual_run[-1])}"
     last = trend.months[-1]
     if trend.by == "enrolment" or last.is_judged or last.ratio is None:
@@ -135,17 +145,22 @@ def _outcome(health: MonitorResult, fitted_on: date, claims_are_missing: bool) -
         return
     has_fallen = level.ratio.value < 1
     what = f"{level_in_words(level)}, so its risks {'look too high' if has_fallen else 'are too low'}."
-    if has_fallen and (claims_are_missing or not level.needs_repair):
-        action = "Check the data first: missing claims would explain it, so `retrain` will not lower the risks for it."
+    since = _began(level, health.months, fitted_on)
+    what += f" The change began in {since:%B %Y}." if since < level.since else ""
+    if has_fallen and (claims_are_missing or not level.needs_repair or _factor(level.ratio.value) > _PLAUSIBLE_FALL):
+        action = (
+            "Check the data first: missing claims, or a new way of coding the outcome, would explain it. Until then "
+            f"`retrain` will not lower the risks. {_IF_REAL}"
+        )
     elif level.needs_repair:
         action = "`retrain` resets the level of the risks. Ask whether care, or the coding of the outcome, has changed."
     else:
         action = "Look at these cases. They are too few for `retrain` to reset the level of the risks."
-    yield Alert("outcome", _began(level, health.months, fitted_on), what, action, _level_size(level.ratio.value))
+    yield Alert("outcome", since, what, action, _level_size(level.ratio.value))
 
 
 def _level_size(ratio: float) -> dict[str, float]:
-    return {"risks too high" if ratio < 1 else "risks too low": _factor(ratio)}
+    return {_TOO_HIGH if ratio < 1 else "risks too low": _factor(ratio)}
 
 
 def after_contest(found: list[Alert], contest: ContestResult, as_of: date, waits: bool) -> list[Alert]:
@@ -197,6 +212,12 @@ def _first_of_run(dates: list[date], is_unusual: list[bool]) -> date:
     return dates[max(usual, default=-1) + 1]
 
 
+def _after_the_last_usual(dates: list[date], is_unusual: list[bool]) -> date:
+    """A date's inputs come from the time before it, and the next date may be a year later."""
+    usual = [day + timedelta(days=1) for day, is_off in zip(dates, is_unusual, strict=True) if not is_off]
+    return max(usual, default=dates[0])
+
+
 def _a_year_before(scores: Scores, dates: list[Scores]) -> Scores:
     return min(dates, key=lambda each: abs((scores.date - each.date).days - 365))
 
@@ -216,8 +237,13 @@ def _inputs(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
     too_many = [each.unknown_share > max(1.5 * usual, usual + _MORE_UNKNOWN) for each in dates]
     if too_many[-1]:
         what = f"The model does not know {latest.unknown_share:.0%} of recent codes, up from {usual:.0%}."
-        action = "Run `drift` to see which codes are new, and `retrain`, which can learn a crosswalk for them."
-        yield Alert("codes", _first_of_run(days, too_many), what, action, {"unknown codes": latest.unknown_share})
+        action = (
+            "Run `drift` to see which codes are new and what they do to the scores. `retrain` promotes a model that "
+            "reads them once it does better. If the scores hold up without them, run `acknowledge`."
+        )
+        yield Alert(
+            "codes", _after_the_last_usual(days, too_many), what, action, {"unknown codes": latest.unknown_share}
+        )
     moved = [_has_moved(each, _a_year_before(each, dates)) for each in dates]
     if moved[-1]:
         before = _a_year_before(latest, dates)
@@ -226,7 +252,9 @@ def _inputs(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
             f"The mean risk went from {before.mean:.1%} to {latest.mean:.1%}."
         )
         action = "Check whether the members or the files have changed. Review any fixed cut-off on the risk."
-        yield Alert("scores", _first_of_run(days, moved), what, action, {"mean": _factor(latest.mean / before.mean)})
+        yield Alert(
+            "scores", _after_the_last_usual(days, moved), what, action, {"mean": _factor(latest.mean / before.mean)}
+        )
 
 
 def _changes(changes: list[Change], last_day: date) -> Iterator[Alert]:
@@ -247,9 +275,10 @@ def _groups(groups: list[GroupHealth]) -> Iterator[Alert]:
         if change and change.high and each.changed_since:
             error = log(change.high / change.value) / 1.96
             if log(change.value) > max(log(_MATERIAL), _GROUP_Z * error):
-                what = f"For {each.by} {each.group}, outcomes rose to {_interval(change)} times the others' trend."
+                name = group_name(each.by, each.group)
+                what = f"{name}: outcomes rose to {_interval(change)} times what everyone else's trend would give."
                 action = "Recalibration moves all groups alike. Review this group's care and coding."
-                yield Alert("group", each.changed_since, what, action, {f"{each.by} {each.group}": change.value})
+                yield Alert("group", each.changed_since, what, action, {name: change.value})
 
 
 def of_model(

@@ -118,6 +118,7 @@ def check(pipeline: Pipeline, watched: Watch, model: UPath) -> Health:
     fitted_on = date.fromisoformat(str(read_description(model).about.get("as_of", watched.as_of)))
     until = watched.followed.complete_until
     found = alerts.of_model(stage.result, watched.changes, fitted_on, until, alerts.lacks_claims(watched.alerts))
+    found = AlertLog.of(pipeline.workspace, pipeline.study.name).marked(found, watched.as_of)
     # Faults of the data come first, since they would explain the rest.
     return Health(watched, model, stage, [*watched.alerts, *found])
 

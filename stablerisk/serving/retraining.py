@@ -12,8 +12,8 @@ from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting, scores
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.serving import line, model_card, monitoring, tracking
-from stablerisk.serving.alerts import after_contest, lacks_claims
-from stablerisk.serving.crosswalk_edits import carried_over, edited_crosswalk
+from stablerisk.serving.alerts import after_contest, puts_data_in_doubt
+from stablerisk.serving.crosswalk_edits import carried_over, edited_crosswalk, with_earlier_changes
 from stablerisk.serving.monitoring import Health, Watch
 from stablerisk.serving.pruning import keep_only_latest
 from stablerisk.serving.service import Action, Overtaken, Service
@@ -77,19 +77,24 @@ def _record(
     return service.entries[-1].action
 
 
-def _with_edits(request: ContestRequest, study: Study, in_service: UPath) -> ContestRequest:
-    edited = edited_crosswalk(in_service, study.features.code_length)
-    if edited is None:
-        return request
-    fit = request.fit
+def _with_crosswalk_carried_over(
+    request: ContestRequest, pipeline: Pipeline, changes: list[Change], in_service: UPath | None
+) -> ContestRequest:
+    """A table that the study names is used as it is."""
+    study = pipeline.study
+    edited = edited_crosswalk(in_service, study.features.code_length) if in_service else None
+    crosswalk = request.fit.crosswalk
     if study.train.needs.crosswalk and not study.train.crosswalk:
-        fit = fit.model_copy(update={"crosswalk": carried_over(edited, fit.crosswalk)})
-    return request.model_copy(update={"fit": fit, "crosswalk_is_edited": True})
+        crosswalk = crosswalk and with_earlier_changes(crosswalk, changes, pipeline)
+        crosswalk = carried_over(edited, crosswalk) if edited else crosswalk
+    fit = request.fit.model_copy(update={"crosswalk": crosswalk})
+    return request.model_copy(update={"fit": fit, "crosswalk_is_edited": edited is not None})
 
 
 def _for_contest(watched: Watch, health: Health | None) -> Monitoring:
     level = health.stage.result.level if health else None
-    return Monitoring(followed=watched.followed, level=level, claims_are_missing=lacks_claims(watched.alerts))
+    found = health.alerts if health else watched.alerts
+    return Monitoring(followed=watched.followed, level=level, data_is_in_doubt=puts_data_in_doubt(found))
 
 
 def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: date) -> tuple[shown.Verdict, list[str]]:
@@ -100,7 +105,7 @@ def _hold_contest(pipeline: Pipeline, asked: Study, service: Service, as_of: dat
     until = pipeline.span.complete_until(as_of)
     change = _crosswalk_date(asked, watched.changes)
     request = fitting.contest_request(pipeline, cohort, as_of, change, until, in_service)
-    request = _with_edits(request, pipeline.study, in_service) if in_service else request
+    request = _with_crosswalk_carried_over(request, pipeline, watched.changes, in_service)
     health = monitoring.check(pipeline, watched, in_service) if in_service else None
     contest = pipeline.stage(request.model_copy(update={"monitoring": _for_contest(watched, health)}))
     if contest.result.winner:

@@ -7,6 +7,7 @@ from stablerisk import results
 from stablerisk.pipeline import cohort_checks, fitting
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.serving import line, retraining
+from stablerisk.serving.acknowledgements import AlertLog
 from stablerisk.serving.monitoring import MOST_DAYS_WITHOUT_DATA
 from stablerisk.serving.pruning import keep_only_latest
 from stablerisk.serving.service import Service
@@ -24,6 +25,13 @@ def _require_recent_data(pipeline: Pipeline, as_of: date) -> None:
             f"The data ends on {end}, {days:,} days before {as_of}. The model would take the missing claims for good "
             f"health. Add the newer files, or score as of {end}."
         )
+
+
+def _open_alerts(log: AlertLog, as_of: date) -> list[str]:
+    """Whoever takes the scores may not be the one who reads the monitoring page."""
+    looked_on = log.stored.as_of
+    shown = log.stored.shown if looked_on and looked_on <= as_of else []
+    return [f"Monitoring as of {looked_on} raised an alert. {each.what}" for each in shown if not each.acknowledged]
 
 
 def score(whole: Pipeline, as_of: date, top: float | None = None, out: str | None = None) -> shown.Scored:
@@ -52,6 +60,7 @@ def score(whole: Pipeline, as_of: date, top: float | None = None, out: str | Non
         warnings += [f"No model was in service, so `score` ran `retrain` as of {as_of} and promoted one.", *of_contest]
         service = Service(pipeline.workspace, pipeline.study.name)
     version = service.version_on(as_of)
+    warnings += _open_alerts(AlertLog.of(pipeline.workspace, pipeline.study.name), as_of)
     scored = fitting.score(pipeline, cohort, service.model_folder(version))
     keep_only_latest(service, "scoring", [cohort.folder])
     found: shown.Scored = {

@@ -43,5 +43,6 @@ class WorkList:
         explained = pipeline.stage(ReasonsRequest(scored=scored.request, least_risk=top["probability"][-1]))
         reasons = pl.DataFrame(tables.read_arrow(explained.folder / "reasons"))
         listed = top.join(reasons, "subject_id", how="left", maintain_order="left")
+        listed = listed.with_columns(pl.col("probability").round_sig_figs(4))
         write_bytes(self.file, to_csv(listed.select("subject_id", "probability", "rank", *REASONS).to_pandas()))
         return len(listed)

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,17 +21,22 @@ from benchmarks.stepped_claims import CHANGE, SteppedClaims
 from stablerisk import InputError
 from stablerisk.cli import terminal
 from stablerisk.cli.commands import app
+from stablerisk.ray_training.data.histories import Histories
+from stablerisk.ray_training.data.recoding import recode
 from stablerisk.ray_training.monitoring.figures import binned_auroc
 from stablerisk.ray_training.monitoring.level import Series, present_level
 from stablerisk.serving import alerts, volume
 from stablerisk.serving.acknowledgements import AlertLog
-from stablerisk.serving.crosswalk_edits import edited_crosswalk
-from stablerisk.shared.days import first_of_month
+from stablerisk.serving.crosswalk_edits import carried_over, edited_crosswalk, with_earlier_changes
+from stablerisk.shared.codes.crosswalk import Crosswalk
+from stablerisk.shared.days import day_number, first_of_month
+from stablerisk.shared.stages.drift import Change, CrosswalkResult, Move
 from stablerisk.shared.stages.evaluation import Estimate
 from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, MonitorResult, Scores, Volume, VolumeResult
 from stablerisk.shared.stages.training import ContestResult
 from stablerisk.shared.storage.workspace import Workspace
 from tests.commands.clinic import clinic_study, write_clinic
+from tests.ray_training.rows import codes_named
 from tests.studies import make_study, read
 
 BEFORE = "2016-03-01"
@@ -107,6 +113,8 @@ def test_missing_claims_are_alerted_and_lower_no_risk_until_someone_acknowledges
     assert kinds(run["monitor"])[:2] == ["volume", "outcome"] and run["action"] == "kept"
     assert run["monitor"]["alerts"][0]["since"] == "2016-02-01"
 
+    assert any("raised an alert. Claims in" in each for each in stablerisk.score(served, AFTER)["warnings"])
+
     Path("study.yaml").write_text(yaml.safe_dump(served.dump()))
     done = CliRunner().invoke(app, ["acknowledge", "study.yaml", "--note", "A region was sold."])
     assert done.exit_code == 0 and "Claims in" in done.stdout
@@ -138,6 +146,16 @@ def test_an_acknowledgement_covers_only_the_change_that_was_shown(tmp_path):
     assert [each.acknowledged for each in marked] == [day, None, None, None]
 
 
+def test_a_fall_in_outcomes_by_more_than_half_puts_the_data_in_doubt_until_it_is_acknowledged():
+    def is_in_doubt(ratio, acknowledged=None):
+        (alert,) = alerts.after_contest(
+            [], ContestResult(winner="retrained", reason="", risk_ratio=ratio), CHANGE, False
+        )
+        return alerts.puts_data_in_doubt([replace(alert, acknowledged=acknowledged)])
+
+    assert is_in_doubt(0.3) and not (is_in_doubt(0.7) or is_in_doubt(3) or is_in_doubt(0.3, CHANGE))
+
+
 @pytest.mark.parametrize(("ratio", "is_told"), [(1.53, True), (0.8, True), (1.03, False)])
 def test_a_promotion_that_moves_the_level_is_an_alert_of_its_own(ratio, is_told):
     contest = ContestResult(winner="retrained", reason="", risk_ratio=ratio)
@@ -157,18 +175,37 @@ def test_a_new_risk_factor_is_learned_before_its_labels_mature_and_a_season_s_is
     study = study_of(tmp_path / "claims", **{"cohort.design": DESIGN | {"start": "2014-01-01"}})
     stablerisk.retrain(study, BEFORE, tmp_path)
     # The latest matured date is July 2015, whose horizon ended long before the change.
-    run = stablerisk.retrain(study, "2016-07-01", tmp_path)
+    run = stablerisk.retrain(study, "2016-07-20", tmp_path)
     assert run["judged_from"] == "2015-07-01"
     assert (run["contest"]["winner"] == "updated") == (effect == "new_effect")
     if effect == "seasonal_effect":
         return
     # The next labels to mature are half from before the change, and must not undo it.
     stablerisk.retrain(study, "2016-09-01", tmp_path)
-    old, new = (read(stablerisk.score(study, day, tmp_path)["predictions"]) for day in ("2016-06-30", "2016-09-01"))
+    old, new = (read(stablerisk.score(study, day, tmp_path)["predictions"]) for day in ("2016-07-19", "2016-09-01"))
     errors = [
         ((each.probability - claims.true_risk(CHANGE)[each.subject_id].to_numpy()) ** 2).mean() for each in (old, new)
     ]
     assert errors[1] < errors[0] / 2
+
+
+def test_drift_says_what_a_change_of_coding_does_to_the_scores(served):
+    claims = pd.read_parquet("claims/outpatient.parquet")
+    claims.loc[(claims.DX1 == "25000") & (claims.SVCDATE >= "2014-07-01"), "DX1"] = "7242"
+    claims.to_parquet("claims/outpatient.parquet")
+    found = stablerisk.drift(served)
+    effect = found["changes"][0]["effect"]
+    assert (effect["change"], found["model"]) == ("2014-07-01", stablerisk.history(served)["model"])
+    model = stablerisk.load_model(found["model"])
+    events, subjects = read(found["events"]), read(found["subjects"])
+    for side in ("before", "after"):
+        day = effect["step"][side]
+        ill = events.subject_id[(events.code == "4280") & (events.known_on.astype(str) <= day)]
+        risks = model.predict(events, subjects, day).query("subject_id not in @ill")
+        assert effect["step"][f"mean_{side}"] == pytest.approx(risks.probability.mean(), rel=0.01)
+    assert effect["step"]["unknown_after"] > 0.1 and effect["odds_ratios"]["E11"] > 2
+    assert "lower than usual" in effect["in_words"] and "lower than usual" in Path(found["report"]).read_text()
+    assert "No model has been fitted" in stablerisk.drift(study_of(name="unfitted"))["warnings"][-1]
 
 
 def test_a_winner_can_wait_for_approval(served):
@@ -200,6 +237,31 @@ def test_a_coder_s_crosswalk_goes_on_to_the_challengers(engines, tmp_path):
     assert retrained("2014-02-15")[1] == ["7242"]
 
 
+def test_each_change_of_coding_applies_from_its_own_date(tmp_path):
+    def table(day, code):
+        move = Move(kind="diagnosis", system="local", code=code, predecessor="diagnosis:local:c0", share=1)
+        return CrosswalkResult(date=day, moves=[move])
+
+    first, second = table(date(2015, 1, 1), "c1"), table(date(2016, 1, 1), "c2")
+    changes = [
+        Change(date=each.date, score=9, kinds=["coding"], codes=[], monthly_counts={}) for each in (first, second)
+    ]
+    asked = []
+    pipeline = SimpleNamespace(crosswalk=lambda *days: asked.append(days) or first)
+    merged = with_earlier_changes(second, changes, pipeline)
+    assert asked == [(first.date, date(2015, 12, 31))]
+    # A coder deleted the first change's only row.
+    assert carried_over(first.model_copy(update={"moves": []}), merged) == second
+
+    (tmp_path / "crosswalk.csv").write_bytes(Crosswalk(merged.date, merged.moves).as_csv())
+    crosswalk = Crosswalk.from_csv(UPath(tmp_path / "crosswalk.csv"), merged.date, 3)
+    days = np.repeat([day_number(date(year, 6, 1)) for year in (2014, 2015, 2016)], 2)
+    histories = Histories.from_entries(codes_named(3), np.zeros(6, int), days, np.array([1, 2] * 3))
+    names = [f"diagnosis:local:c{number}" for number in range(3)]
+    read_as = recode(histories, [(name,) for name in names], names, crosswalk)
+    assert read_as.toarray().tolist() == [[0, 1, 1], [1, 0, 1], [2, 0, 0]]
+
+
 def test_rows_with_dates_of_their_own_are_monitored_without_enrolment(engines, tmp_path):
     (write_clinic(tmp_path / "claims") / "enrolment.csv").unlink()
     design = {"kind": "landmark", "index": {"icd9": ["4659"]}, "each": True, "horizon_days": 180}
@@ -219,9 +281,11 @@ def test_a_work_list_of_a_blend(engines, tmp_path):
     listed = pd.read_csv(found["work_list"])
     assert list(listed) == ["subject_id", "probability", "rank", "reason_1", "reason_2", "reason_3"]
     assert listed["rank"].to_list() == list(range(1, int(np.ceil(0.02 * found["rows"])) + 1))
-    np.testing.assert_allclose(listed.probability, read(found["predictions"]).probability.nlargest(len(listed)))
+    np.testing.assert_allclose(
+        listed.probability, read(found["predictions"]).probability.nlargest(len(listed)), rtol=1e-3
+    )
     assert listed.subject_id.str.startswith("'=").all()
-    assert listed.reason_1.str.contains("Type 2 diabetes mellitus").mean() > 0.9
+    assert listed.reason_1.str.contains(r"Type 2 diabetes mellitus \(E11\), last recorded in \w+ 201").mean() > 0.9
 
 
 @pytest.mark.parametrize(("top", "out"), [(2, "list.csv"), (0, "list.csv"), (0.02, None), (0.02, "study.yaml")])
@@ -278,4 +342,5 @@ def test_the_other_alerts_say_since_when():
         return {alert.kind: alert.since for alert in found}
 
     assert alerted(0.01) == {}
-    assert alerted(0.1) == {"accuracy": days[3], "codes": days[2], "scores": days[2], "group": days[1]}
+    began = date(2015, 7, 2)
+    assert alerted(0.1) == {"accuracy": days[3], "codes": began, "scores": began, "group": days[1]}

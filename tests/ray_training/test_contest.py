@@ -1,6 +1,5 @@
 """Lines of contests on cohorts whose true risk is known."""
 
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from scipy.special import expit
 from upath import UPath
 
+from stablerisk.ray_training.fitting.even_dates import with_even_dates
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
@@ -19,13 +19,10 @@ from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.evaluation import Estimate, Lead
 from stablerisk.shared.stages.training import ContestRequest
-from stablerisk.shared.study.settings import Features
 from tests.ray_training.rows import landmark_rows, make_fit, make_task, on_two_workers
 
 DATES = [date(year, month, 1) for year in range(2013, 2017) for month in (1, 7)]
 DAYS = [day_number(each) for each in DATES]
-# These rows' codes age from date to date, so recency would stand in for the date.
-COUNTS = Features(derived=())
 
 
 def risk(has):
@@ -50,10 +47,10 @@ def hold(monkeypatch, tmp_path):
             split=rows.table.split.mask((rows["day"] == DAYS[last]) & (rows["split"] == "test_pre"), "test_post")
         )
         monkeypatch.setattr(
-            experiment, "load_rows", lambda _, __, shard, shards: rows.where(rows["subject"] % shards == shard)
+            experiment, "load_rows", lambda _, __, shard, shards, **___: rows.where(rows["subject"] % shards == shard)
         )
         request = ContestRequest(
-            fit=make_fit(features=COUNTS),
+            fit=make_fit(),
             as_of=DATES[last],
             judged_from=DATES[last],
             in_service=run.in_service,
@@ -82,6 +79,15 @@ def test_a_season_is_no_drift(hold):
     for last in range(3, 5):
         assert hold(rows, last).winner is None
         assert mean_risk(hold.model, rows) == pytest.approx(rows["truth"].mean(), rel=0.06)
+
+
+def test_a_model_cannot_read_last_season_s_rate_from_the_age_of_a_code():
+    rows = landmark_rows(DAYS, seasonal)
+    task = make_task(rows.where(rows["day"] <= DAYS[1]))
+    first, last = (rows.where(rows["day"] == day) for day in (DAYS[0], DAYS[-1]))
+    plain, even = (METHODS["none"](each).model for each in (task, with_even_dates(task, shared_dates=True)))
+    assert mean_risk(plain, last) < 0.8 * mean_risk(plain, first)
+    assert mean_risk(even, last) == pytest.approx(mean_risk(even, first), rel=0.05)
 
 
 def test_a_lasting_rise_is_repaired_once_a_later_date_confirms_it(hold):
@@ -153,8 +159,8 @@ def test_recalibrating_after_a_shift_takes_its_lasting_part_and_not_its_season(r
         DAYS[:5], lambda has, day: seasonal(has, day) * (rise if day == DAYS[4] else 1), patients=30_000
     )
     rows = rows.assign(split=rows.table.split.mask((rows["day"] == DAYS[4]) & (rows["split_hash"] < 0.8), "adapt"))
-    task = replace(make_task(rows), features=COUNTS)
-    wrong = METHODS["none"](task).model.recalibrated(4.0, 3.0)
+    task = make_task(rows)
+    wrong = METHODS["none"](with_even_dates(task, shared_dates=True)).model.recalibrated(4.0, 3.0)
     mended, _ = recalibrate(wrong, labelled(task.all_rows), Group(), unseen=task.valid)
     assert mean_risk(mended, rows) == pytest.approx(rise * rows["truth"][rows["day"] < DAYS[4]].mean(), rel=0.08)
     assert mended.slope == pytest.approx(1, abs=0.2)

@@ -21,13 +21,15 @@ def _no_groups(_: str) -> tuple[str, ...]:
 
 
 def by_period(histories: Histories, crosswalk: Crosswalk | None) -> sparse.csr_array:
-    """Visits x source codes. With a crosswalk, visits from its date on have a second block of columns."""
+    """Visits x source codes. With a crosswalk, visits from each of its days on have another block of columns."""
     visits = histories.visits
     if crosswalk is None:
         return visits
     width = visits.shape[1]
-    offsets = np.repeat((histories.days >= crosswalk.day) * np.int32(width), np.diff(visits.indptr))
-    return sparse.csr_array((visits.data, visits.indices + offsets, visits.indptr), (visits.shape[0], 2 * width))
+    block = np.searchsorted(crosswalk.days, histories.days, side="right").astype(np.int32)
+    offsets = np.repeat(block * np.int32(width), np.diff(visits.indptr))
+    shape = visits.shape[0], (len(crosswalk.days) + 1) * width
+    return sparse.csr_array((visits.data, visits.indices + offsets, visits.indptr), shape)
 
 
 def code_map(
@@ -38,16 +40,19 @@ def code_map(
     usual = incidence(names, places, len(columns))
     if crosswalk is None:
         return usual
-    moves = crosswalk.by_code()
-    moved = sparse.lil_array(usual.shape, dtype=np.float32)
-    left = np.ones(len(codes), np.float32)
-    for row, key in enumerate(zip(codes.kind, codes.system, codes.code, strict=True)):
-        for predecessor, share in moves.get(key, ()):
-            left[row] -= share
-            for name in (predecessor, *(group for group in groups(predecessor) if group in places)):
-                moved[row, places.get(name, 0)] += share
-    stays = sparse.diags_array(np.maximum(left, 0)) @ usual
-    return sparse.vstack([usual, stays + moved.tocsr()], format="csr")
+
+    def from_day(day: int) -> sparse.csr_array:
+        moves = crosswalk.by_code(day)
+        moved = sparse.lil_array(usual.shape, dtype=np.float32)
+        left = np.ones(len(codes), np.float32)
+        for row, key in enumerate(zip(codes.kind, codes.system, codes.code, strict=True)):
+            for predecessor, share in moves.get(key, ()):
+                left[row] -= share
+                for name in (predecessor, *(group for group in groups(predecessor) if group in places)):
+                    moved[row, places.get(name, 0)] += share
+        return sparse.diags_array(np.maximum(left, 0)) @ usual + moved.tocsr()
+
+    return sparse.vstack([usual, *map(from_day, crosswalk.days)], format="csr")
 
 
 def recode(

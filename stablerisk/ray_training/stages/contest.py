@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.evaluation import comparisons, performance, population
+from stablerisk.ray_training.fitting.even_dates import with_even_dates
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
@@ -75,14 +76,15 @@ class _Field:
 
 def _recent(experiment: Experiment, fitted: Fitted, in_service: Model | None, request: ContestRequest) -> Recent | None:
     monitoring = request.monitoring
-    if in_service is None or monitoring is None or monitoring.claims_are_missing:
+    if in_service is None or monitoring is None or monitoring.data_is_in_doubt:
         return None
     return Recent.load(monitoring.followed, fitted, in_service, experiment.workspace, experiment.context.group)
 
 
 def _field(experiment: Experiment, task: Task, in_service: Model | None, request: ContestRequest) -> _Field:
-    fitted = fit_model(task)
     known = labelled(task.all_rows)
+    task = with_even_dates(task, request.fit.shared_dates)
+    fitted = fit_model(task)
     group = task.group
     models = {"retrained": recalibrate(fitted.model, known, group)[0]}
     if in_service:
@@ -207,13 +209,15 @@ def _at_the_present_level(
 def _against_in_service(
     result: ContestResult, winner: Model, in_service: Model, experiment: Experiment, request: ContestRequest
 ) -> ContestResult:
-    """With the change in the mean risk. Labels that lack claims must not lower it."""
+    """With the change in the mean risk. Data that is in doubt can show only that outcomes have risen."""
     group = experiment.context.group
     rows = experiment.rows
     latest = rows.where(rows["day"] > group.distinct(rows["day"])[-1] - RECENT_DAYS)
     new, old = group.sum([expit(each.logits(latest)).sum() for each in (winner, in_service)])
-    if request.monitoring and request.monitoring.claims_are_missing and new * MATERIAL_CHANGE < old:
-        reason = f"{result.reason}, but it would lower the risks while claims are missing"
+    follows_a_rise = result.level is not None and new > old
+    has_moved = max(new / old, old / new) > MATERIAL_CHANGE
+    if request.monitoring and request.monitoring.data_is_in_doubt and has_moved and not follows_a_rise:
+        reason = f"{result.reason}, but it would move the level of the risks while an alert puts the data in doubt"
         return result.model_copy(update={"winner": None, "reason": reason, "details": None, "level": None})
     return result.model_copy(update={"risk_ratio": float(new / old)})
 

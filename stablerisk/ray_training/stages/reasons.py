@@ -12,13 +12,16 @@ from upath import UPath
 from stablerisk.ray_training.data.examples import Examples
 from stablerisk.ray_training.data.histories import Rows
 from stablerisk.ray_training.data.loading import load_rows
+from stablerisk.ray_training.data.vocabulary import AGE
 from stablerisk.ray_training.evaluation import attribution
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.model_folder import load_model
 from stablerisk.ray_training.stages.scoring import Mapper, shard_count
 from stablerisk.shared.codes.features import feature_in_words
 from stablerisk.shared.codes.number_names import is_number, subject_of
+from stablerisk.shared.days import date_of
 from stablerisk.shared.jobs import Job
+from stablerisk.shared.ragged import ranges
 from stablerisk.shared.stages.training import REASONS, ReasonsRequest, ReasonsResult
 from stablerisk.shared.storage import tables
 
@@ -44,21 +47,46 @@ def _values(rows: Rows, names: list[str]) -> pd.DataFrame:
 
 
 def _by_topic(model: Model, examples: Examples) -> pd.DataFrame:
-    """row, name, contribution. A measure's windows add up under the largest."""
+    """row, name, token, contribution. A measure's windows add up under the largest."""
     vocabulary = model.vocabulary
     found = attribution.by_patient(model, examples)
     found["name"] = np.array(vocabulary.input_names, object)[found.token.to_numpy(int)]
     names = found["name"].unique()
     found["topic"] = found["name"].map({name: _topic(name) for name in names})
     by_topic = found.sort_values("contribution", ascending=False).groupby(["row", "topic"], as_index=False)
-    return by_topic.agg(name=("name", "first"), contribution=("contribution", "sum"))
+    return by_topic.agg(name=("name", "first"), token=("token", "first"), contribution=("contribution", "sum"))
+
+
+def _last_recorded(examples: Examples) -> pd.DataFrame:
+    """row, token, day: a code of last week and one of last year call for different care."""
+    visit, offsets = ranges(examples.start, examples.end)
+    found = examples.visits.tokens[visit].tocoo()
+    row = np.repeat(np.arange(len(examples)), np.diff(offsets))
+    entries = pd.DataFrame({"row": row[found.row], "token": found.col, "day": examples.visits.days[visit][found.row]})
+    return entries.groupby(["row", "token"], as_index=False).max()
+
+
+def _with_detail(words: str, value: float, day: float) -> str:
+    """
+    >>> _with_detail("Hospital stays", 3, np.nan), _with_detail("Asthma (J45)", np.nan, 16800)
+    ('Hospital stays: 3', 'Asthma (J45), last recorded in December 2015')
+    """
+    if not np.isnan(value):
+        return f"{words}: {value:,.{0 if abs(value) >= 1000 or value % 1 == 0 else 2}f}"
+    return words if np.isnan(day) else f"{words}, last recorded in {date_of(day):%B %Y}"
 
 
 def _of_age(model: Model, rows: Rows, examples: Examples) -> pd.DataFrame:
     """Against the age that the model's input is centred on."""
-    static = examples.static * (np.array(model.vocabulary.static_names) != "age")
+    is_age = np.array(model.vocabulary.static_names) == AGE
+    static = examples.static * ~is_age
     contribution = model.logits_of(examples) - model.logits_of(replace(examples, static=static))
-    words = rows.table.age.map("Age {:.0f}".format, na_action="ignore")
+    # Where childbirth counts as an outcome, youth may be the reason.
+    is_young = examples.static @ is_age < 0
+    words = [
+        f"{'Young age,' if young else 'Age'} {age:.0f}"
+        for age, young in zip(rows.table.age.astype(float), is_young, strict=True)
+    ]
     return pd.DataFrame({"row": np.arange(len(rows)), "words": words, "contribution": contribution})
 
 
@@ -68,10 +96,8 @@ def main_reasons(model: Model, rows: Rows) -> pd.DataFrame:
     found = _by_topic(model, examples)
     found["words"] = found["name"].map({name: feature_in_words(name) for name in found["name"].unique()})
     values = found.merge(_values(rows, list(found["name"].unique())), how="left").value
-    found["words"] = [
-        words if np.isnan(value) else f"{words}: {value:,.{0 if abs(value) >= 1000 or value % 1 == 0 else 2}f}"
-        for words, value in zip(found.words, values, strict=True)
-    ]
+    days = found.merge(_last_recorded(examples), how="left").day.astype(float)
+    found["words"] = list(map(_with_detail, found.words, values, days))
     found = pd.concat([found, _of_age(model, rows, examples)], ignore_index=True)
     found = found[found.contribution >= _LEAST_EFFECT].sort_values("contribution", ascending=False, kind="stable")
     placed = found.assign(place=found.groupby("row").cumcount()).pivot(index="row", columns="place", values="words")

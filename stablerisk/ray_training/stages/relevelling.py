@@ -34,7 +34,7 @@ def level_of(
 
 def is_to_be_applied(level: Level, monitoring: Monitoring, is_ahead: bool) -> bool:
     """A winner always takes over a change that the model in service has followed."""
-    if level.people < FEWEST_PEOPLE or (level.ratio.value < 1 and monitoring.claims_are_missing):
+    if level.people < FEWEST_PEOPLE or (level.ratio.value < 1 and monitoring.data_is_in_doubt):
         return False
     return level.is_off or monitoring.needs_repair or is_ahead
 

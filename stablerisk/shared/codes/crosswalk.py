@@ -35,6 +35,13 @@ def _features(predecessor: str, length: int | None) -> tuple[str, ...]:
     )
 
 
+def _since(cell: str, path: UPath) -> datetime.date | None:
+    try:
+        return datetime.date.fromisoformat(cell) if cell else None
+    except ValueError:
+        raise InputError(f"In {path.name}, `since` must be empty, or a date written like 2015-10-01.") from None
+
+
 def _moves(row: dict[str, Any], code_length: int | None, known: Container[str]) -> list[Move]:
     written = row["predecessor"]
     names = (written,) if written in known else _features(written, code_length)
@@ -50,6 +57,11 @@ class Crosswalk:
     @property
     def day(self) -> int:
         return day_number(self.date)
+
+    @property
+    def days(self) -> list[int]:
+        """Those on which some moves begin to apply, in order."""
+        return sorted({self.day, *(day_number(move.since) for move in self.moves if move.since)})
 
     @classmethod
     def from_csv(
@@ -67,6 +79,7 @@ class Crosswalk:
         table["code"] = table.code.mask(table.system.isin(STANDARD_SYSTEMS), table.code.map(bare))
         table["share"] = pd.to_numeric(table.share.str.replace(",", "."), errors="coerce")
         table["evidence"] = pd.to_numeric(table.get("evidence", ""), errors="coerce")
+        table["since"] = [_since(cell, path) for cell in table.get("since", [""] * len(table))]
         if (table[list(_NEEDED[:4])] == "").any(axis=None):
             raise InputError(f"{path.name} has a row without its kind, system, code or predecessor.")
         if not table.share.between(0, 1).all() or (table.groupby(list(_NEEDED[:3])).share.sum() > 1.001).any():
@@ -80,8 +93,9 @@ class Crosswalk:
     def as_csv(self) -> bytes:
         return to_csv(pd.DataFrame([move.model_dump() for move in self.moves], columns=list(Move.model_fields)))
 
-    def by_code(self) -> dict[tuple[str, str, str], list[tuple[str, float]]]:
+    def by_code(self, day: int) -> dict[tuple[str, str, str], list[tuple[str, float]]]:
+        """The moves that apply on a day."""
         found: dict[tuple[str, str, str], list[tuple[str, float]]] = {}
-        for move in self.moves:
+        for move in (each for each in self.moves if day_number(each.since or self.date) <= day):
             found.setdefault((move.kind, move.system, move.code), []).append((move.predecessor, move.share))
         return found

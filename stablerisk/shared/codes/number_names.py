@@ -17,7 +17,7 @@ _MEASURES = {
     "hospital_days": "Days in hospital",
     "paid": "Amount paid",
 }
-_OF_CARE = {"ever": "ever", "last": "in the latest stay"}
+_OF_CARE = {"ever": "in the whole record", "last": "in the latest stay"}
 _RECENT_CARE = {"outpatient": "outpatient care", "emergency": "emergency care", "stays": "a hospital stay"}
 _OF_SERIES = {
     "latest": "latest value",

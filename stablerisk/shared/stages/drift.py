@@ -65,6 +65,8 @@ class Move(Result):
     evidence: float | None = None
     description: str = ""
     predecessor_description: str = ""
+    # Where it comes from an earlier change of coding than the crosswalk's own.
+    since: datetime.date | None = None
 
 
 class CrosswalkResult(Result):

@@ -244,8 +244,8 @@ class Monitoring(Input):
     followed: FollowedRows
     # Of the model in service.
     level: Level | None
-    # Missing claims look like a fall in risk.
-    claims_are_missing: bool
+    # Missing claims, or an outcome that is no longer coded, look like a fall in risk.
+    data_is_in_doubt: bool
 
     @property
     def needs_repair(self) -> bool:
