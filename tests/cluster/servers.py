@@ -24,6 +24,25 @@ S3_ENDPOINT = f"http://{GATEWAY}:8333"
 # With this at 0, Ray never looks for its address by way of a public one. Only `ray start --address` needs a 1.
 _MANY_NODES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 _JOIN = f"import os; from ray.scripts.scripts import main; os.environ['{_MANY_NODES}'] = '0'; main()"
+_RAY = {
+    # Each process that Ray starts ahead of need costs a second.
+    "RAY_enable_worker_prestart": "0",
+    # The machines see the whole host's memory, and would end their workers for what its other programs hold.
+    "RAY_memory_monitor_refresh_ms": "0",
+    # On a busy host, a process may take minutes to start.
+    "RAY_agent_register_timeout_ms": "900000",
+    "RAY_worker_register_timeout_seconds": "900",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "900",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "900",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "900",
+}
+# A node gives its agents only 15 seconds to choose ports of their own.
+_AGENT_PORTS = {
+    "dashboard-agent-grpc": 7001,
+    "dashboard-agent-listen": 7002,
+    "runtime-env-agent": 7003,
+    "metrics-export": 7004,
+}
 
 
 def start_s3(network, key, secret):
@@ -56,17 +75,15 @@ def start_spark(network, stack):
 def start_ray_node(network, credentials, head=None):
     """With one core, so that each training worker has a machine. Without `head`, the head itself."""
     quiet = {name: value for name, value in ray_environment(network.folder).items() if name.startswith("RAY_")}
-    environment = quiet | credentials | {"RAY_ADDRESS": None, _MANY_NODES: "1" if head else "0"}
-    # Each process that Ray starts ahead of need costs a second.
-    environment["RAY_enable_worker_prestart"] = "0"
-    # The machines see the whole host's memory, and would end their workers for what its other programs hold.
-    environment["RAY_memory_monitor_refresh_ms"] = "0"
+    environment = quiet | _RAY | credentials | {"RAY_ADDRESS": None, _MANY_NODES: "1" if head else "0"}
 
     def command(own):
         role = [f"--address={head.address}:6379"] if head else ["--head", f"--dashboard-host={own}"]
         options = [f"--node-ip-address={own}", "--num-cpus=1", "--object-store-memory=100000000"]
+        options += [f"--{agent}-port={port}" for agent, port in _AGENT_PORTS.items()]
         return [sys.executable, "-c", _JOIN, "start", "--block", "--disable-usage-stats", *role, *options]
 
     node = network.start(command, environment, {"ray_bootstrap_config.yaml": "{}"})
     wait_until_ready(node.process, node.log, lambda: "Ray runtime started" in node.log.read_text())
+    wait_until_ready(node.process, node.log, lambda: listens(node.address, _AGENT_PORTS["dashboard-agent-listen"]))
     return node
