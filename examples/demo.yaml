@@ -8,3 +8,4 @@ cohort:
 # The study is not told when the coding changes.
 shift: auto
 evaluate: {bootstrap: 100}
+spark: {memory: 2g}

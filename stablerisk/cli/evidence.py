@@ -135,4 +135,4 @@ def of_validation(result: shown.Validated) -> Iterator[str]:
         yield f"Recalibrated with intercept {line['intercept']:+.3f} and slope {line['slope']:.3f}. On other subjects:"
         yield f"  before: {_calibration(line['before'])}"
         yield f"  after:  {_calibration(line['after'])}"
-        yield f"  change in the Brier score: {figure(line['lead'], 'brier', '+.4f')}"
+        yield f"  change in the Brier score: {figure(line['lead'], 'brier', '+z.4f')}"

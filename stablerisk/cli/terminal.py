@@ -8,7 +8,7 @@ from typing import Any
 from stablerisk import result_types as shown
 from stablerisk.cli import evidence
 from stablerisk.cli.layout import sparkline, table
-from stablerisk.reporting.figures import MINOR_METRICS
+from stablerisk.reporting.figures import MINOR_METRICS, percent
 from stablerisk.reporting.model_words import kinds_in_words
 from stablerisk.shared.stages.ingest import Quality
 
@@ -133,12 +133,16 @@ def alerts(health: shown.Health) -> Iterator[str]:
         yield "No alert."
 
 
-def _figures(figures: Mapping[str, object]) -> dict[str, object]:
+def _share(share: float | None) -> str | None:
+    return None if share is None else percent(share)
+
+
+def _figures(figures: Mapping[str, Any]) -> dict[str, object]:
     return {
         "observed/expected": figures.get("observed_to_expected"),
         "AUROC": figures.get("auroc"),
-        "mean risk": figures.get("mean_risk"),
-        "unknown codes": figures.get("unknown_share"),
+        "mean risk": _share(figures.get("mean_risk")),
+        "unknown codes": _share(figures.get("unknown_share")),
     }
 
 
@@ -195,8 +199,7 @@ def _history(result: shown.History) -> Iterator[str]:
 
 
 def _init(result: shown.Initialised) -> Iterator[str]:
-    if result["blanks"]:
-        yield f"Fill in what could not be told from the files: {', '.join(result['blanks'])}."
+    yield f"The study reads the files as {result['layout']}. Check its source, outcome and design before you run it."
 
 
 _WORDS: dict[str, Callable[[Any], Iterator[str] | list[str]]] = {

@@ -13,7 +13,7 @@ MINOR_METRICS = ("accuracy", "precision", "recall", "brier", "log_loss")
 def number(value: object, digits: int = 3, sign: str = "") -> str:
     if not isinstance(value, float):
         return MISSING if value is None else str(value)
-    return f"{value:{sign}.{digits}f}" if math.isfinite(value) else MISSING
+    return f"{value:{sign}z.{digits}f}" if math.isfinite(value) else MISSING
 
 
 def percent(share: float, digits: int | None = None) -> str:

@@ -59,7 +59,9 @@ def volume(figure: Figure, trends: list[VolumeTrend], title: str) -> None:
     axes = figure.subplots()
     for trend in trends:
         ratios = [np.nan if each.ratio is None or is_small(each.count) else each.ratio for each in trend.months]
-        axes.plot(days(each.month for each in trend.months), np.round(ratios, 2) * 100, label=trend.name[-24:])
+        calendar = days(each.month for each in trend.months)
+        # A yearly file has lone months, which a line alone would not show.
+        axes.plot(calendar, np.round(ratios, 2) * 100, ".-", linewidth=1, label=trend.name[-24:])
     level_line(axes, 100)
     dated(axes, title=f"{title}, % of usual", ylim=(0, max(150, axes.get_ylim()[1])))
     legend_below(figure, 2)

@@ -14,7 +14,7 @@ from stablerisk.ray_training.evaluation import people_sketch
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.task import attribute
 from stablerisk.ray_training.model import Model
-from stablerisk.shared.codes.features import describe_feature, feature_matrix
+from stablerisk.shared.codes.features import feature_in_words, feature_matrix
 from stablerisk.shared.days import date_of
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.validation import UNKNOWN_CODES, Difference, Differences, Population, Spread
@@ -136,7 +136,7 @@ def _code_difference(code: str, old: Population, new: Population) -> Difference:
     before = old.codes.get(code, min(old.least_code_share, new.codes.get(code, 1)))
     after = new.codes.get(code, min(new.least_code_share, before))
     return Difference(
-        name=f"{code} {describe_feature(code)}".strip(),
+        name=feature_in_words(code),
         is_share=True,
         fitted_on=old.codes.get(code),
         here=new.codes.get(code),
