@@ -2,8 +2,11 @@
 
 import json
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pyspark
 
 from stablerisk.pipeline.engine_commands import ray_environment
@@ -72,6 +75,19 @@ def start_spark(network, stack):
     return [network.start(lambda own: _spark_daemon("worker.Worker", own, *options), environment) for _ in range(2)]
 
 
+def _tell_the_raylet_its_agent_s_port(node):
+    """It waits for this one in a file even so. False until the raylet runs."""
+    for process in node.process.children(recursive=True):
+        with suppress(psutil.Error):
+            if process.name() == "raylet":
+                options = dict(word.split("=", 1) for word in process.cmdline() if "=" in word)
+                session = node.disk / Path(options["--session_dir"]).relative_to(DISK)
+                file = session / f"dashboard_agent_listen_port_{options['--node_id']}"
+                return file.write_text(str(_AGENT_PORTS["dashboard-agent-listen"]))
+    time.sleep(0.5)
+    return False
+
+
 def start_ray_node(network, credentials, head=None):
     """With one core, so that each training worker has a machine. Without `head`, the head itself."""
     quiet = {name: value for name, value in ray_environment(network.folder).items() if name.startswith("RAY_")}
@@ -84,6 +100,7 @@ def start_ray_node(network, credentials, head=None):
         return [sys.executable, "-c", _JOIN, "start", "--block", "--disable-usage-stats", *role, *options]
 
     node = network.start(command, environment, {"ray_bootstrap_config.yaml": "{}"})
+    wait_until_ready(node.process, node.log, lambda: _tell_the_raylet_its_agent_s_port(node))
     wait_until_ready(node.process, node.log, lambda: "Ray runtime started" in node.log.read_text())
     wait_until_ready(node.process, node.log, lambda: listens(node.address, _AGENT_PORTS["dashboard-agent-listen"]))
     return node
