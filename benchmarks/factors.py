@@ -7,11 +7,12 @@ import pandas as pd
 
 import stablerisk
 from stablerisk import recipes
+from stablerisk.recipes.hcc_patients import case_control
 from stablerisk.shared.codes.icd import to_icd10
 from stablerisk.simulation.populations import POPULATIONS
 
 # A four-year window leaves out most of the signs that come before a diagnosis.
-DESIGN = {"kind": "case_control", "window_days": 1460, "controls": 10, "match_on": ["sex", "first_age", "record_years"]}
+DESIGN = case_control(mask_days=1460)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

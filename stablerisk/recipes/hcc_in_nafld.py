@@ -18,13 +18,22 @@ _MASK = "cohort.design.mask_days"
 QUICK = {"cohort.folds": 3, "train.hidden": 32, "features.max_visits": 40, "compare.vary": {_MASK: [182, 1460]}}
 
 _SEXES = {"men": "M", "women": "F"}
-_TRAINED_ON = choices("trained on", {"all": {}} | {who: {"train.only": {"sex": sex}} for who, sex in _SEXES.items()})
 # Survival models see thousands of unmatched rows, which larger batches get through sooner.
 _DEEPHIT = {"train.backbone": "deephit", "train.batch_size": 512}
 
 
 def _mask_days(pipeline: Pipeline) -> list[int]:
     return sorted(grid_of(pipeline.study).vary.get(_MASK, (182, 365, 730, 1460)))
+
+
+def _trained_on(pipeline: Pipeline) -> list[Variant]:
+    sexes = grid_of(pipeline.study).vary.get("train.only.sex", _SEXES.values())
+    alone = {who: {"train.only": {"sex": sex}} for who, sex in _SEXES.items() if sex in sexes}
+    return choices("trained on", {"all": {}, **alone})
+
+
+def _has_each_sex(fits: pd.DataFrame) -> bool:
+    return set(_SEXES) <= set(fits["trained on"])
 
 
 def _masked(days: int) -> Variant:
@@ -37,12 +46,12 @@ def _transferred(pipeline: Pipeline, days: int) -> Variant:
 
 
 def _tested_on_own_sex(fits: pd.DataFrame) -> pd.DataFrame:
-    parts = [tested_on(fits[fits["trained on"] == who], f"sex={sex}") for who, sex in _SEXES.items()]
-    return pd.concat([fits[fits["trained on"] == "all"], *parts]).sort_index()
+    parts = [tested_on(its, f"sex={_SEXES[who]}") if who in _SEXES else its for who, its in fits.groupby("trained on")]
+    return pd.concat(parts).sort_index()
 
 
 def _mask_fits(pipeline: Pipeline) -> list[Variant]:
-    return crossed([_masked(days) for days in _mask_days(pipeline)], _TRAINED_ON)
+    return crossed([_masked(days) for days in _mask_days(pipeline)], _trained_on(pipeline))
 
 
 def _masks(_: Pipeline, fits: pd.DataFrame) -> Shown:
@@ -52,8 +61,9 @@ def _masks(_: Pipeline, fits: pd.DataFrame) -> Shown:
     for days, published in ((182, "0.966"), (1460, "0.906")):
         if len(masked := everyone[everyone["mask days"] == days]):
             yield Finding(f"RETAIN with a mask of {days:,} days, AUROC", published, mean(masked, "auroc"))
-    longer = gain(everyone, "mask days", longest, shortest, "auroc")
-    yield Finding("The longest mask less the shortest, AUROC", "-0.060", longer)
+    if longest > shortest:
+        longer = gain(everyone, "mask days", longest, shortest, "auroc")
+        yield Finding("The longest mask less the shortest, AUROC", "-0.060", longer)
     yield Exhibit(
         "Table 2. Backward masking",
         "A model that was trained on one sex is tested on that sex.",
@@ -62,6 +72,8 @@ def _masks(_: Pipeline, fits: pd.DataFrame) -> Shown:
 
 
 def _sexes(_: Pipeline, fits: pd.DataFrame) -> Shown:
+    if not _has_each_sex(fits):
+        return
     matrix = pd.concat(tested_on(fits, f"sex={sex}").assign(**{"tested on": who}) for who, sex in _SEXES.items())
     for own, other, published in (("women", "men", "-0.093 at 2 years"), ("men", "women", "-0.065 at 4 years")):
         loss = gain(matrix[matrix["tested on"] == own], "trained on", other, own, "auroc")
@@ -76,17 +88,20 @@ def _sexes(_: Pipeline, fits: pd.DataFrame) -> Shown:
 
 def _deephit_fits(pipeline: Pipeline) -> list[Variant]:
     days = _mask_days(pipeline)
-    models = {"RETAIN": {_MASK: days[0]}, "RETAIN, longest mask": {_MASK: days[-1]}, "DeepHit": _DEEPHIT}
-    return crossed(choices("model", models), _TRAINED_ON)
+    longest = {"RETAIN, longest mask": {_MASK: days[-1]}} if len(days) > 1 else {}
+    models = {"RETAIN": {_MASK: days[0]}, **longest, "DeepHit": _DEEPHIT}
+    return crossed(choices("model", models), _trained_on(pipeline))
 
 
 def _deephit(_: Pipeline, fits: pd.DataFrame) -> Shown:
     own = _tested_on_own_sex(fits)
-    for who, published in (("all", "about +0.1"), ("men", "about +0.1"), ("women", "about +0.21")):
-        ahead = gain(own[own["trained on"] == who], "model", "RETAIN", "DeepHit", "auroc")
-        yield Finding(f"RETAIN less DeepHit in {who}, AUROC", published, ahead)
-    masked = gain(own[own["trained on"] == "all"], "model", "RETAIN, longest mask", "DeepHit", "auroc")
-    yield Finding("RETAIN with the longest mask less DeepHit, AUROC", "about 0", masked)
+    published = {"all": "about +0.1", "men": "about +0.1", "women": "about +0.21"}
+    for who, theirs in own.groupby("trained on", sort=False):
+        ahead = gain(theirs, "model", "RETAIN", "DeepHit", "auroc")
+        yield Finding(f"RETAIN less DeepHit in {who}, AUROC", published[who], ahead)
+    if (own.model == "RETAIN, longest mask").any():
+        masked = gain(own[own["trained on"] == "all"], "model", "RETAIN, longest mask", "DeepHit", "auroc")
+        yield Finding("RETAIN with the longest mask less DeepHit, AUROC", "about 0", masked)
     bars = [own.pivot_table("auroc", "trained on", "model", how, sort=False, dropna=False) for how in ("mean", "std")]
     yield Exhibit(
         "Figure 4. RETAIN against DeepHit",
@@ -98,7 +113,7 @@ def _deephit(_: Pipeline, fits: pd.DataFrame) -> Shown:
 
 def _transfer_fits(pipeline: Pipeline) -> list[Variant]:
     pairs = [variant for days in _mask_days(pipeline) for variant in (_masked(days), _transferred(pipeline, days))]
-    return crossed(pairs, _TRAINED_ON)
+    return crossed(pairs, _trained_on(pipeline))
 
 
 def _more_gain(own: pd.DataFrame, column: str, first: object, second: object) -> str:
@@ -119,7 +134,8 @@ def _transfer(_: Pipeline, fits: pd.DataFrame) -> Shown:
     if own["mask days"].nunique() > 1:
         by_mask = _more_gain(own, "mask days", own["mask days"].max(), own["mask days"].min())
         yield Finding("That gain with the longest mask less with the shortest", "above 0", by_mask)
-    yield Finding("That gain in women less in men", "above 0", _more_gain(own, "trained on", "women", "men"))
+    if _has_each_sex(fits):
+        yield Finding("That gain in women less in men", "above 0", _more_gain(own, "trained on", "women", "men"))
     yield Exhibit(
         "Table 3. Transfer learning", table=gains(own, axes, "transfer", "Pretrained", "From scratch", "auroc")
     )

@@ -186,7 +186,8 @@ def _code_lengths(_: Pipeline, fits: pd.DataFrame) -> Shown:
     longest = fits.characters.max()
     shorter = gain(fits, "characters", 3, longest, "auroc")
     fits = fits.assign(codes=[result.procedure.vocabulary_size for result in fits.result])
-    yield Finding(f"Codes of 3 characters less codes of {longest}, AUROC", "above 0", shorter)
+    if longest > 3:
+        yield Finding(f"Codes of 3 characters less codes of {longest}, AUROC", "above 0", shorter)
     yield Exhibit("Code length. The GRU at 360 days", table=means(fits, ["outcome", "characters", "codes"], ["auroc"]))
 
 
