@@ -24,8 +24,10 @@ EXECUTOR = {
     "SPARK_EXECUTOR_POD_IP": "127.0.0.1",
     "SPARK_EXECUTOR_POD_NAME": "pod",
     "SPARK_RESOURCE_PROFILE_ID": "0",
-    "SPARK_JAVA_OPT_0": "-XX:TieredStopAtLevel=1",
 }
+OPENED = ["java.lang", "java.lang.invoke", "java.io", "java.net", "java.nio", "java.util", "sun.nio.ch"]
+OPTIONS = [*QUICK_JAVA.split(), *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED)]
+EXECUTOR |= {f"SPARK_JAVA_OPT_{number}": option for number, option in enumerate(OPTIONS)}
 
 
 def started(image, *words, **variables):
