@@ -33,6 +33,7 @@ _MATERIAL = 1.25
 # The usual reading of the population stability index.
 _SCORES_MOVED = 0.25
 _MORE_UNKNOWN = 0.03
+_SAME_DATE_DAYS = 3
 _CHANGE_IS_NEWS_FOR = timedelta(days=183)
 
 _FEWER_CLAIMS = "fewer claims"
@@ -218,8 +219,9 @@ def _after_the_last_usual(dates: list[date], is_unusual: list[bool]) -> date:
     return max(usual, default=dates[0])
 
 
-def _a_year_before(scores: Scores, dates: list[Scores]) -> Scores:
-    return min(dates, key=lambda each: abs((scores.date - each.date).days - 365))
+def _with_a_year_before(dates: list[Scores]) -> list[tuple[Scores, Scores]]:
+    """Only like dates are compared: where members join on January 1st, two weeks make another population."""
+    return [(now, old) for now in dates for old in dates if abs((now.date - old.date).days - 365) <= _SAME_DATE_DAYS]
 
 
 def _has_moved(now: Scores, before: Scores) -> bool:
@@ -228,7 +230,7 @@ def _has_moved(now: Scores, before: Scores) -> bool:
     return (now.shift or 0) > _SCORES_MOVED and not all(1 / _MATERIAL < ratio < _MATERIAL for ratio in ratios)
 
 
-def _inputs(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
+def _unknown_codes(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
     if not dates:
         return
     latest = dates[-1]
@@ -244,9 +246,14 @@ def _inputs(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
         yield Alert(
             "codes", _after_the_last_usual(days, too_many), what, action, {"unknown codes": latest.unknown_share}
         )
-    moved = [_has_moved(each, _a_year_before(each, dates)) for each in dates]
-    if moved[-1]:
-        before = _a_year_before(latest, dates)
+
+
+def _scores(dates: list[Scores]) -> Iterator[Alert]:
+    pairs = _with_a_year_before(dates)
+    moved = [_has_moved(*pair) for pair in pairs]
+    if pairs and moved[-1]:
+        latest, before = pairs[-1]
+        days = [now.date for now, _ in pairs]
         what = (
             f"The spread of scores has changed since {before.date:%B %Y} (stability index {latest.shift:.2f}). "
             f"The mean risk went from {before.mean:.1%} to {latest.mean:.1%}."
@@ -287,7 +294,8 @@ def of_model(
     return [
         *_outcome(health, fitted_on, claims_are_missing),
         *_accuracy(health.accuracy),
-        *_inputs(health.scores, fitted_on),
+        *_unknown_codes(health.scores, fitted_on),
+        *_scores(health.scores),
         *_changes(changes, complete_until),
         *_groups(health.groups),
     ]

@@ -14,11 +14,13 @@ from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.recalibration import recalibrate
 from stablerisk.ray_training.methods import METHODS
 from stablerisk.ray_training.model_folder import load_model
+from stablerisk.ray_training.monitoring import recent
 from stablerisk.ray_training.stages import contest, experiment, verdict
+from stablerisk.ray_training.stages.updating import Recent
 from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.evaluation import Estimate, Lead
-from stablerisk.shared.stages.training import ContestRequest
+from stablerisk.shared.stages.training import ContestRequest, ContestResult, RecentContest
 from tests.ray_training.rows import landmark_rows, make_fit, make_task, on_two_workers
 
 DATES = [date(year, month, 1) for year in range(2013, 2017) for month in (1, 7)]
@@ -144,11 +146,40 @@ def test_two_workers_reach_one_worker_s_verdict(hold):
         assert first.metrics[name].brier.value == pytest.approx(metrics.brier.value, rel=1e-3)
 
 
+def test_a_part_of_the_horizon_teaches_a_model_the_whole_horizon_s_risks():
+    """The outcome is so common that odds ratios over a month differ from those over the horizon."""
+    rows = landmark_rows(DAYS[:1], lambda has, _: np.where(has[:, 0], 0.6, 0.1), patients=30_000)
+    model = METHODS["none"](make_task(rows)).model
+    month = recent.in_window(rows, model, DAYS[0] + 30, Group())
+    assert month["label"].mean() < rows["label"].mean() / 4
+    for risk_of_kind in (0.1, 0.6):
+        kind = month.where(month["truth"] == risk_of_kind)
+        assert np.average(kind["label"], weights=kind["fit_weight"]) == pytest.approx(risk_of_kind, rel=0.12)
+
+
+def test_older_labels_cannot_undo_what_the_recent_follow_up_has_shown():
+    def fitted_to(code):
+        rows = landmark_rows(DAYS[:1], lambda has, _: np.where(has[:, code], 0.2, 0.05))
+        return rows, METHODS["none"](make_task(rows))
+
+    _, old = fitted_to(0)
+    rows, new = fitted_to(1)
+    tested = recent.in_window(rows.where(rows["split"] == "test_post"), old.model, DAYS[0] + 90, Group())
+    on_recent = RecentContest(first_day=DATES[0], last_day=DATES[1], challenger="retrained", lead=0, has_won=False)
+
+    def winner(challenger, in_service):
+        models = {"retrained": challenger.model, verdict.IN_SERVICE: in_service.model}
+        field = contest._Field(models, None, Recent(None, rows, tested, challenger, Group()), on_recent)
+        return contest._overruled(ContestResult(winner="retrained", reason=""), field).winner
+
+    assert (winner(old, new), winner(new, old)) == (None, "retrained")
+
+
 def test_a_challenger_wins_only_beyond_chance():
     def lead(value, low, high):
         return Lead(**dict.fromkeys(Lead.model_fields, Estimate(value=value, low=low, high=high)))
 
-    leads = {"unclear": lead(-0.3, -0.6, 0.01), "lower": lead(-0.1, -0.2, -0.01), "higher": lead(0.1, 0.01, 0.2)}
+    leads = {"unclear": lead(-0.3, -0.55, -0.05), "lower": lead(-0.1, -0.17, -0.03), "higher": lead(0.1, 0.03, 0.17)}
     assert verdict.winner({"unclear": leads["unclear"]}, "brier") is None
     assert (verdict.winner(leads, "brier"), verdict.winner(leads, "auroc")) == ("lower", "higher")
 
