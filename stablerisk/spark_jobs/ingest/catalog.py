@@ -25,7 +25,8 @@ from stablerisk.shared.storage.workspace import digest
 from stablerisk.spark_jobs.cluster import Cluster, as_task
 
 _COPIED = "_SUCCESS_COPIED"
-_LACKS_DELTA = re.compile(r"(data source|data source type for direct query on files): delta", re.I)
+# What Spark says of a Delta table in its catalog, and of one that is named by its folder.
+_LACKS_DELTA = re.compile(r"find the data source: delta|view `delta`\.`[^`]*/", re.I)
 
 
 def _quoted(name: str) -> str:
