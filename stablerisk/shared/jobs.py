@@ -76,6 +76,19 @@ def write_job(folder: UPath, job: Job[Any]) -> None:
     write_json(folder / "job.json", content)
 
 
+def _cause(error: Exception) -> str:
+    """An error's own message may quote a cell, so only its kind is passed on, unless the cause is a known one.
+
+    >>> _cause(KeyError("731000013")), _cause(Exception("The current node timed out during startup."))
+    ('KeyError', 'the machine was too busy for Ray to start, so run the command again')
+    """
+    known = {
+        os.strerror(errno.ENOSPC): "the disk is full",
+        "timed out during startup": "the machine was too busy for Ray to start, so run the command again",
+    }
+    return next((cause for sign, cause in known.items() if sign in str(error)), type(error).__name__)
+
+
 def execute(job_folder: str, handlers: Handlers, progress: Callable[..., None] | None = None) -> Answer:
     """Run a job and answer in `result.json`. Only a failure to answer is left to raise."""
     folder = UPath(job_folder)
@@ -97,8 +110,7 @@ def execute(job_folder: str, handlers: Handlers, progress: Callable[..., None] |
         answer = {"input_error": str(error)}
     except Exception as error:
         traceback.print_exc()
-        full = os.strerror(errno.ENOSPC) in str(error)
-        answer = {"engine_error": "the disk is full" if full else type(error).__name__}
+        answer = {"engine_error": _cause(error)}
     write_json(folder / "result.json", answer)
     return answer
 
