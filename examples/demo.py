@@ -31,8 +31,8 @@ def main() -> None:
         say("3. `retrain`: putting a model in service as of July 2015, before the change.")
         stablerisk.retrain(STUDY, "2015-07-01", WORKSPACE)
 
-        say("4. `monitor`: that model's health as of April 2016.", "")
-        health = stablerisk.monitor(STUDY, "2016-04-01", WORKSPACE)
+        say("4. `monitor`: that model's health as of March 2016.", "")
+        health = stablerisk.monitor(STUDY, "2016-03-01", WORKSPACE)
         say(*terminal.alerts(health), "")
 
     say(f"The report: {shutil.copy(trained['report'], FOLDER / 'report.html')}")

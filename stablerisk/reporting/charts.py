@@ -30,6 +30,12 @@ from stablerisk.shared.stages.ingest import Quality
 from stablerisk.shared.stages.training import Contribution, Weighting
 
 _CODES_SHOWN = 20
+_COVARIATES = {
+    "propensity": "Propensity score",
+    "visits": "Visits",
+    "mean_gap": "Mean gap between visits",
+    "sd_gap": "Spread of those gaps",
+}
 
 
 def _hidden(counts: Iterable[float]) -> np.ndarray:
@@ -145,9 +151,11 @@ def balance(figure: Figure, covariates: list[Balance]) -> None:
     axes = figure.subplots()
     table = pd.DataFrame(each.model_dump() for each in covariates)
     for name in ("before", "after"):
-        axes.plot(table[name].astype(float), table.covariate.str.replace("_", " "), "o", label=f"{name} matching")
+        axes.plot(
+            table[name].astype(float), table.covariate.replace(_COVARIATES), "o", label=f"{name.capitalize()} matching"
+        )
     axes.axvspan(-0.1, 0.1, color="#e8ebee")
-    axes.set(xlabel="Standardised mean difference")
+    axes.set(xlabel="Standardised mean difference", ymargin=0.15)
     legend_below(figure)
 
 

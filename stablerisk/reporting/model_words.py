@@ -74,7 +74,7 @@ def inputs_in_words(features: Features) -> str:
 
 def remedy_in_words(remedies: str) -> str:
     """Of one method, or of several with commas between them."""
-    return joined([_REMEDIES.get(each, each) for each in remedies.split(", ")], "or")
+    return ", or ".join(_REMEDIES.get(each, each) for each in remedies.split(", "))
 
 
 def adaptation_in_words(procedure: Procedure) -> str | None:

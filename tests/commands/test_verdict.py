@@ -109,7 +109,7 @@ def test_a_fall_from_the_earlier_dates_is_a_worry(clinic):
 
 
 def test_risks_that_are_right_on_average_but_wrong_of_late_are_a_worry(clinic):
-    early = predictions(lambda truth, _: truth - 0.5).assign(day=day_number(date(2013, 1, 1)))
+    early = predictions(lambda truth, _: truth - 0.6).assign(day=day_number(date(2013, 1, 1)))
     late = predictions(lambda truth, _: truth + 0.4, seed=1).assign(day=day_number(date(2014, 1, 1)))
     rows = pd.concat([early, late], ignore_index=True).assign(split="test_post")
     tests = {"test_post": replace(judged(rows), months=(date(2013, 1, 1), date(2014, 1, 1)))}

@@ -122,8 +122,11 @@ def _wrong_level_of_late(tested: Tested, months: dict[date, Metrics]) -> Worry |
 def _of_risks(evidence: Evidence, tested: Tested) -> Iterator[Worry]:
     metrics = tested.metrics
     overall = _wrong_level(Level.of(metrics), tested.details.observed_over_predicted)
-    if worry := _wrong_level_of_late(tested, evidence.tested_months) or overall:
-        yield worry
+    if overall:
+        yield overall
+    of_late = _wrong_level_of_late(tested, evidence.tested_months)
+    if of_late and not (overall and overall.kind == of_late.kind):
+        yield of_late
     side = _side(calibration.slope(metrics), _SLOPE_LIMIT)
     slope = f"the calibration slope is {number(metrics.calibration_slope, 2)}, and should be 1"
     if side > 0:
