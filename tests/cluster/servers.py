@@ -1,6 +1,7 @@
 """An S3 server, a Spark standalone cluster and a Ray cluster, on the test's machines."""
 
 import json
+import os
 import sys
 import time
 from contextlib import suppress
@@ -23,7 +24,11 @@ _SPARK = {
     "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
     "SPARK_DAEMON_JAVA_OPTS": QUICK_JAVA,
 }
-S3_ENDPOINT = f"http://{GATEWAY}:8333"
+# SeaweedFS also names sockets in /tmp for its ports, where two runs of these tests would meet.
+_FIRST_S3_PORT = 20_000 + os.getpid() % 1000 * 8
+_S3_SERVICES = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+_S3_PORTS = {name: port for port, name in enumerate(_S3_SERVICES, _FIRST_S3_PORT)}
+S3_ENDPOINT = f"http://{GATEWAY}:{_S3_PORTS['s3.port']}"
 # With this at 0, Ray never looks for its address by way of a public one. Only `ray start --address` needs a 1.
 _MANY_NODES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 _JOIN = f"import os; from ray.scripts.scripts import main; os.environ['{_MANY_NODES}'] = '0'; main()"
@@ -55,9 +60,10 @@ def start_s3(network, key, secret):
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     command = [CACHE / "seaweedfs/bin/weed", "server", "-s3", f"-dir={folder}", f"-ip={GATEWAY}", f"-ip.bind={GATEWAY}"]
     command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=100"]
+    command += [f"-{name}={port}" for name, port in _S3_PORTS.items()]
     log = network.folder / "s3.log"
     process = network.stack.enter_context(server([*command, f"-s3.config={folder / 's3.json'}"], log))
-    wait_until_ready(process, log, lambda: listens(GATEWAY, 8333))
+    wait_until_ready(process, log, lambda: listens(GATEWAY, _S3_PORTS["s3.port"]))
 
 
 def _spark_daemon(name, address, *options):
