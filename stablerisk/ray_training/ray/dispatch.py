@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import Any
 
 from stablerisk.ray_training.ray import startup
-from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import WARM_UP_VARIABLE, Handlers, Job
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.monitoring import MonitorRequest
@@ -100,8 +99,8 @@ def warm_up() -> None:
     loading.start()
     try:
         startup.start()
-    except InputError:
-        # The first stage that needs Ray will report it.
+    except Exception:
+        # The first stage that needs Ray will try again, and can tell the user what is wrong.
         return
     loading.join()
     from stablerisk.ray_training.ray import trainer
