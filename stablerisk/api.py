@@ -62,7 +62,7 @@ def init(path: Folder | None = None, out: Folder = "study.yaml") -> shown.Initia
     """Write a commented study, to the file `out`, for the files at `path`."""
     from stablerisk.starter.study_writer import write_study
 
-    return cast(shown.Initialised, write_study(path, Path(out)))
+    return write_study(path, Path(out))
 
 
 def simulate(folder: Folder, **settings: Any) -> shown.Simulated:

@@ -11,8 +11,11 @@ FlatMetrics = dict[str, float]
 class Initialised(TypedDict):
     study: str
     format: str
+    # What the files were taken for, in words.
+    layout: str
     # The keys that are left for the user to fill in.
     blanks: list[str]
+    warnings: list[str]
 
 
 class Simulated(TypedDict):
