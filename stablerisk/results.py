@@ -12,12 +12,14 @@ from stablerisk.reporting.verdict import verdict
 from stablerisk.reporting.verdict.evidence import Evidence
 from stablerisk.shared.stages.base import Result
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
+from stablerisk.shared.stages.contest import ContestResult
 from stablerisk.shared.stages.drift import DriftResult
 from stablerisk.shared.stages.evaluation import ScoreComparison, Subgroup, TestDetails
+from stablerisk.shared.stages.explanation import ExplainResult
 from stablerisk.shared.stages.ingest import Quality
 from stablerisk.shared.stages.score_effects import ScoreEffect
 from stablerisk.shared.stages.scores import ScoresResult
-from stablerisk.shared.stages.training import ContestResult, ExplainResult, TrainResult
+from stablerisk.shared.stages.training import TrainResult
 from stablerisk.shared.study.sentences import describe
 
 

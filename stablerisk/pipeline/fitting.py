@@ -11,21 +11,12 @@ from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.plugins import code_digest
 from stablerisk.shared.stages.cohort import CohortResult
+from stablerisk.shared.stages.contest import ContestRequest
 from stablerisk.shared.stages.drift import CrosswalkResult
-from stablerisk.shared.stages.training import (
-    ContestRequest,
-    ExplainRequest,
-    ExplainResult,
-    Fit,
-    Population,
-    PretrainingCohort,
-    ScoreRequest,
-    ScoreResult,
-    TrainRequest,
-    TrainResult,
-    TuneRequest,
-    TuneResult,
-)
+from stablerisk.shared.stages.experiments import TuneRequest, TuneResult
+from stablerisk.shared.stages.explanation import ExplainRequest, ExplainResult
+from stablerisk.shared.stages.scoring import ScoreRequest, ScoreResult
+from stablerisk.shared.stages.training import Fit, Population, PretrainingCohort, TrainRequest, TrainResult
 from stablerisk.shared.storage.files import read_bytes
 from stablerisk.shared.storage.workspace import digest
 from stablerisk.shared.study.file import load_study, with_overrides

@@ -15,7 +15,7 @@ from stablerisk.pipeline import fitting, grid_statistics, resampling
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.shared.errors import InputError, suggestion
 from stablerisk.shared.stages.cohort import CohortResult
-from stablerisk.shared.stages.training import Cell, CellResult, CompareRequest, Resamples
+from stablerisk.shared.stages.experiments import Cell, CellResult, CompareRequest, Resamples
 from stablerisk.shared.storage.files import read_bytes
 from stablerisk.shared.study.file import with_overrides
 from stablerisk.shared.study.model import Compare, Study

@@ -9,7 +9,7 @@ from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes.parts import Finding, Shown
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
-from stablerisk.shared.stages.training import SubjectExplanation
+from stablerisk.shared.stages.explanation import SubjectExplanation
 from stablerisk.shared.study.file import with_overrides
 
 # The diagnoses that the paper names: each one's code, the group in which it was found, and its place there.

@@ -26,8 +26,9 @@ from stablerisk.shared.privacy import is_small
 from stablerisk.shared.stages.cohort import Balance, OutcomeRates
 from stablerisk.shared.stages.drift import DriftResult
 from stablerisk.shared.stages.evaluation import CodeShift, GroupMetrics, Metrics, TestDetails
+from stablerisk.shared.stages.explanation import Contribution
 from stablerisk.shared.stages.ingest import Quality
-from stablerisk.shared.stages.training import Contribution, Weighting
+from stablerisk.shared.stages.training import Weighting
 
 _CODES_SHOWN = 20
 _COVARIATES = {

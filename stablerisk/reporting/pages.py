@@ -18,9 +18,11 @@ from stablerisk.reporting.risk_factors import RiskFactor
 from stablerisk.reporting.verdict import verdict
 from stablerisk.reporting.verdict.evidence import Evidence, of_training
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRates
+from stablerisk.shared.stages.contest import ContestRequest, ContestResult
 from stablerisk.shared.stages.drift import DriftResult
+from stablerisk.shared.stages.explanation import ExplainResult
 from stablerisk.shared.stages.score_effects import ScoreEffect
-from stablerisk.shared.stages.training import ContestRequest, ContestResult, ExplainResult, TrainResult
+from stablerisk.shared.stages.training import TrainResult
 from stablerisk.shared.stages.validation import ValidateResult
 from stablerisk.shared.storage.files import write_bytes
 from stablerisk.shared.storage.workspace import stage_key

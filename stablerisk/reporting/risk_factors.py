@@ -5,7 +5,7 @@ from math import exp
 
 from stablerisk.reporting.small_counts import ROUNDED_TO
 from stablerisk.shared.codes.number_names import CARE, is_number, origin, subject_of
-from stablerisk.shared.stages.training import ExplainResult, Factor
+from stablerisk.shared.stages.explanation import ExplainResult, Factor
 from stablerisk.shared.wording import capitalised
 
 # A rarer factor can be strong and still move almost no one. A commoner one sets no one apart.

@@ -10,6 +10,7 @@ from typing import Literal
 from stablerisk.serving.volume import VolumeMonth, VolumeTrend
 from stablerisk.shared.codes.features import feature_in_words
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
+from stablerisk.shared.stages.contest import ContestResult
 from stablerisk.shared.stages.drift import Change
 from stablerisk.shared.stages.evaluation import Estimate
 from stablerisk.shared.stages.monitoring import (
@@ -21,7 +22,6 @@ from stablerisk.shared.stages.monitoring import (
     OutcomeMonth,
     Scores,
 )
-from stablerisk.shared.stages.training import ContestResult
 from stablerisk.shared.wording import group_name
 
 # Each check is made every month for years, and a group's for several groups.

@@ -12,7 +12,8 @@ from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.reporting import pages
 from stablerisk.serving import tracking
 from stablerisk.shared.stages.cohort import CohortResult
-from stablerisk.shared.stages.training import ContestRequest, ContestResult, TrainRequest, TrainResult
+from stablerisk.shared.stages.contest import ContestRequest, ContestResult
+from stablerisk.shared.stages.training import TrainRequest, TrainResult
 from stablerisk.shared.storage import tables
 from stablerisk.shared.storage.files import read_bytes, read_json, write_bytes, write_json
 from stablerisk.shared.study.model import Tune

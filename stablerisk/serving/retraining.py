@@ -18,8 +18,8 @@ from stablerisk.serving.monitoring import Health, Watch
 from stablerisk.serving.pruning import keep_only_latest
 from stablerisk.serving.service import Action, Overtaken, Service
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.stages.contest import ContestRequest, ContestResult, Monitoring
 from stablerisk.shared.stages.drift import Change
-from stablerisk.shared.stages.training import ContestRequest, ContestResult, Monitoring
 from stablerisk.shared.study.model import Study
 
 

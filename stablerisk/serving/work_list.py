@@ -8,7 +8,7 @@ from upath import UPath
 
 from stablerisk.pipeline.stages import Output, Pipeline
 from stablerisk.shared.errors import InputError
-from stablerisk.shared.stages.training import REASONS, ReasonsRequest, ScoreRequest, ScoreResult
+from stablerisk.shared.stages.scoring import REASONS, ReasonsRequest, ScoreRequest, ScoreResult
 from stablerisk.shared.storage import tables
 from stablerisk.shared.storage.files import locate, write_bytes
 from stablerisk.shared.storage.spreadsheets import to_csv

@@ -30,10 +30,10 @@ from stablerisk.serving.acknowledgements import AlertLog
 from stablerisk.serving.crosswalk_edits import carried_over, edited_crosswalk, with_earlier_changes
 from stablerisk.shared.codes.crosswalk import Crosswalk
 from stablerisk.shared.days import day_number, first_of_month
+from stablerisk.shared.stages.contest import ContestResult
 from stablerisk.shared.stages.drift import Change, CrosswalkResult, Move
 from stablerisk.shared.stages.evaluation import Estimate
 from stablerisk.shared.stages.monitoring import Accuracy, GroupHealth, MonitorResult, Scores, Volume, VolumeResult
-from stablerisk.shared.stages.training import ContestResult
 from stablerisk.shared.storage.workspace import Workspace
 from tests.commands.clinic import clinic_study, write_clinic
 from tests.ray_training.rows import codes_named

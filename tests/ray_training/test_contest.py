@@ -19,8 +19,8 @@ from stablerisk.ray_training.stages import contest, experiment, verdict
 from stablerisk.ray_training.stages.updating import Recent
 from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
+from stablerisk.shared.stages.contest import ContestRequest, ContestResult, RecentContest
 from stablerisk.shared.stages.evaluation import Estimate, Lead
-from stablerisk.shared.stages.training import ContestRequest, ContestResult, RecentContest
 from tests.ray_training.rows import landmark_rows, make_fit, make_task, on_two_workers
 
 DATES = [date(year, month, 1) for year in range(2013, 2017) for month in (1, 7)]

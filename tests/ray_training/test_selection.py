@@ -19,7 +19,8 @@ from stablerisk.ray_training.stages import experiment, training
 from stablerisk.ray_training.stages.explanation import factors
 from stablerisk.ray_training.stages.trials import trial_loss
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.stages.training import TrainRequest, TuneRequest
+from stablerisk.shared.stages.experiments import TuneRequest
+from stablerisk.shared.stages.training import TrainRequest
 from stablerisk.shared.study.model import Evaluate
 from stablerisk.shared.study.settings import Features, Train
 from tests.ray_training.rows import landmark_rows, make_fit, make_task, on_two_workers

@@ -10,18 +10,13 @@ from typing import Any
 from stablerisk.ray_training.ray import startup
 from stablerisk.shared.jobs import WARM_UP_VARIABLE, Handlers, Job
 from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.contest import ContestRequest
+from stablerisk.shared.stages.experiments import CompareRequest, TuneRequest
+from stablerisk.shared.stages.explanation import ExplainRequest
 from stablerisk.shared.stages.monitoring import MonitorRequest
 from stablerisk.shared.stages.score_effects import ScoreEffectsRequest
-from stablerisk.shared.stages.training import (
-    ComingFit,
-    CompareRequest,
-    ContestRequest,
-    ExplainRequest,
-    ReasonsRequest,
-    ScoreRequest,
-    TrainRequest,
-    TuneRequest,
-)
+from stablerisk.shared.stages.scoring import ReasonsRequest, ScoreRequest
+from stablerisk.shared.stages.training import ComingFit, TrainRequest
 from stablerisk.shared.stages.validation import RecalibrateRequest, ValidateRequest
 
 

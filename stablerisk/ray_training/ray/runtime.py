@@ -12,7 +12,7 @@ from upath import UPath
 from stablerisk.ray_training.ray.startup import is_embedded
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.stages.training import ScoreRequest
+from stablerisk.shared.stages.scoring import ScoreRequest
 from stablerisk.shared.stages.validation import ValidateRequest
 from stablerisk.shared.storage.access import workspace_umask
 from stablerisk.shared.storage.model_files import read_description

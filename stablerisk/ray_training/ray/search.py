@@ -12,7 +12,7 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.ray import runtime
 from stablerisk.ray_training.stages.trials import trial_loss
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.stages.training import Trial, TuneRequest, TuneResult
+from stablerisk.shared.stages.experiments import Trial, TuneRequest, TuneResult
 from stablerisk.shared.storage.files import read_json, remove, write_json
 from stablerisk.shared.storage.workspace import digest
 from stablerisk.shared.study.model import Range

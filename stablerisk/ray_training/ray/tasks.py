@@ -10,7 +10,7 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.ray import runtime
 from stablerisk.ray_training.stages import cells
 from stablerisk.shared.jobs import Job
-from stablerisk.shared.stages.training import Cell, CompareRequest, CompareResult
+from stablerisk.shared.stages.experiments import Cell, CompareRequest, CompareResult
 
 
 def _submit(resources: dict[str, float], function: Callable[..., Any], *arguments: Any) -> ray.ObjectRef:

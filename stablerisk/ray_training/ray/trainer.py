@@ -19,7 +19,8 @@ from stablerisk.ray_training.ray.worker import Assignment
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.base import Result
-from stablerisk.shared.stages.training import ComingFit, ContestRequest, TrainRequest
+from stablerisk.shared.stages.contest import ContestRequest
+from stablerisk.shared.stages.training import ComingFit, TrainRequest
 from stablerisk.shared.stages.validation import ValidateRequest
 from stablerisk.shared.storage.files import read_json, remove, write_bytes
 from stablerisk.shared.study.model import Ray

@@ -14,7 +14,8 @@ from stablerisk.ray_training.fitting.group import Group, TorchGroup
 from stablerisk.ray_training.ray import runtime
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Answer, Job
-from stablerisk.shared.stages.training import ContestRequest, TrainRequest
+from stablerisk.shared.stages.contest import ContestRequest
+from stablerisk.shared.stages.training import TrainRequest
 from stablerisk.shared.stages.validation import ValidateRequest
 from stablerisk.shared.storage.files import write_json
 

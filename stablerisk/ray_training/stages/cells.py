@@ -13,7 +13,7 @@ from stablerisk.ray_training.fitting.task import attribute
 from stablerisk.ray_training.stages.experiment import Experiment, fit_model, predictions
 from stablerisk.ray_training.stages.input_checks import require_attributes
 from stablerisk.shared.privacy import is_small
-from stablerisk.shared.stages.training import Cell, CellResult, Resamples
+from stablerisk.shared.stages.experiments import Cell, CellResult, Resamples
 from stablerisk.shared.storage.files import write_json
 
 # Reading a small cohort out of a large source takes as long as fitting it. A cell may also have one to pretrain on.

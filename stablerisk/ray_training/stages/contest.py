@@ -26,8 +26,9 @@ from stablerisk.ray_training.stages.updating import Recent
 from stablerisk.shared.days import day_number
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE
+from stablerisk.shared.stages.contest import ContestRequest, ContestResult, RecentContest
 from stablerisk.shared.stages.monitoring import MATERIAL_CHANGE, RECENT_DAYS
-from stablerisk.shared.stages.training import ContestRequest, ContestResult, Procedure, RecentContest
+from stablerisk.shared.stages.training import Procedure
 from stablerisk.shared.storage.model_files import FORMAT, LEARNED_CROSSWALK, checksum
 
 _CLEAR_Z = 2.0

@@ -17,7 +17,7 @@ from stablerisk.shared.errors import InputError
 from stablerisk.shared.hashing import bucket_of
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
-from stablerisk.shared.stages.training import Contribution, ExplainRequest, ExplainResult, Factor, SubjectExplanation
+from stablerisk.shared.stages.explanation import Contribution, ExplainRequest, ExplainResult, Factor, SubjectExplanation
 
 _MOST_ROWS_IF_EXACT = 200_000
 # Taking each code away costs a pass of the model.

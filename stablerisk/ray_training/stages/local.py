@@ -18,17 +18,13 @@ from stablerisk.ray_training.stages import (
 )
 from stablerisk.shared.jobs import Handlers, Job
 from stablerisk.shared.stages.base import Result
+from stablerisk.shared.stages.contest import ContestRequest
+from stablerisk.shared.stages.experiments import CompareRequest, CompareResult
+from stablerisk.shared.stages.explanation import ExplainRequest
 from stablerisk.shared.stages.monitoring import MonitorRequest
 from stablerisk.shared.stages.score_effects import ScoreEffectsRequest
-from stablerisk.shared.stages.training import (
-    CompareRequest,
-    CompareResult,
-    ContestRequest,
-    ExplainRequest,
-    ReasonsRequest,
-    ScoreRequest,
-    TrainRequest,
-)
+from stablerisk.shared.stages.scoring import ReasonsRequest, ScoreRequest
+from stablerisk.shared.stages.training import TrainRequest
 from stablerisk.shared.stages.validation import RecalibrateRequest, ValidateRequest
 
 # What each of a group's workers runs.

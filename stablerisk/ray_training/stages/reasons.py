@@ -22,7 +22,7 @@ from stablerisk.shared.codes.number_names import is_number, subject_of
 from stablerisk.shared.days import date_of
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.ragged import ranges
-from stablerisk.shared.stages.training import REASONS, ReasonsRequest, ReasonsResult
+from stablerisk.shared.stages.scoring import REASONS, ReasonsRequest, ReasonsResult
 from stablerisk.shared.storage import tables
 
 _SCHEMA = pa.schema(dict.fromkeys(["subject_id", *REASONS], pa.string()))

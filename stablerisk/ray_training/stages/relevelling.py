@@ -12,8 +12,8 @@ from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.monitoring.outcomes import LEVEL_SINCE, outcomes
 from stablerisk.ray_training.monitoring.tally import EVERYONE, Tally, tally
 from stablerisk.shared.privacy import FEWEST_PEOPLE
+from stablerisk.shared.stages.contest import Monitoring
 from stablerisk.shared.stages.monitoring import FollowedRows, Level
-from stablerisk.shared.stages.training import Monitoring
 
 
 def is_ahead_of_labels(model: Model | None, judged_from: date) -> bool:

@@ -14,7 +14,7 @@ from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.model_folder import load_model
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.cohort import CohortTables
-from stablerisk.shared.stages.training import ScoreRequest, ScoreResult
+from stablerisk.shared.stages.scoring import ScoreRequest, ScoreResult
 from stablerisk.shared.storage import tables
 
 _ROWS_A_SHARD = 250_000

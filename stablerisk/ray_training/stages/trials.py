@@ -9,7 +9,8 @@ from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.ridge import log_loss
 from stablerisk.ray_training.stages.experiment import Experiment, fit_model
-from stablerisk.shared.stages.training import Fit, TuneRequest
+from stablerisk.shared.stages.experiments import TuneRequest
+from stablerisk.shared.stages.training import Fit
 
 
 def trial_loss(request: TuneRequest, fit: Fit, workspace: UPath, context: Context) -> float:

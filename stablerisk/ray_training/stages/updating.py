@@ -17,8 +17,8 @@ from stablerisk.ray_training.fitting.task import Fitted, Task, fitting_rows
 from stablerisk.ray_training.model import Model
 from stablerisk.ray_training.monitoring import recent
 from stablerisk.shared.days import day_number
+from stablerisk.shared.stages.contest import RecentContest
 from stablerisk.shared.stages.monitoring import FollowedRows
-from stablerisk.shared.stages.training import RecentContest
 
 # In each of the training, validation and testing subjects' windows.
 _FEWEST_CASES = 30

@@ -7,8 +7,8 @@ from stablerisk.ray_training.evaluation import breakdowns, comparisons, performa
 from stablerisk.ray_training.evaluation.performance import TEST_SPLITS, Judge
 from stablerisk.ray_training.fitting.group import Group
 from stablerisk.ray_training.fitting.task import known_labels
+from stablerisk.shared.stages.contest import ContestRequest, ContestResult
 from stablerisk.shared.stages.evaluation import Estimate, Lead, Metrics
-from stablerisk.shared.stages.training import ContestRequest, ContestResult
 
 IN_SERVICE = "in service"
 _REPLICATES = 300
