@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks import speed
-from benchmarks.speed import cohorts, commands, fitting, scaling, whole_job
+from benchmarks.speed import cohorts, commands, fitting, landmarks, scaling, whole_job
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -18,6 +18,8 @@ PARTS = {
     "one-file": scaling.one_large_file,
     "weights": fitting.reweighting,
     "training": fitting.training,
+    "monthly": landmarks.monthly,
+    "workers": landmarks.workers,
     "whole": whole_job.run,
 }
 

@@ -21,18 +21,20 @@ from stablerisk.ray_training.stages.experiment import Experiment
 from stablerisk.shared.study.settings import Train
 
 # The dense model sets the limit: it takes minutes an epoch on the whole cohort.
-TRAIN_ROWS, VALID_ROWS, MOST_EPOCHS = 6400, 3000, 8
+TRAIN_ROWS = 6400
+VALID_ROWS = 3000
+MOST_EPOCHS = 4
 
 
-def _task(bench):
-    with bench.pipeline(bench.claims(bench.patients)[0]) as pipeline:
+def task_of(bench, patients, changes=None, workspace=None):
+    with bench.pipeline(bench.claims(patients)[0], changes, workspace) as pipeline:
         fit = training_inputs(pipeline, pipeline.cohort())
     experiment = Experiment.load(fit, pipeline.workspace.root, Context())
     return experiment.task(), experiment.rows
 
 
 def reweighting(bench):
-    task, rows = _task(bench)
+    task, rows = task_of(bench, bench.patients)
 
     def closed(train):
         found = code_shift(task.shift, train, rows)
@@ -85,7 +87,7 @@ def _samples(examples):
 
 
 def training(bench):
-    task, _ = _task(bench)
+    task, _ = task_of(bench, bench.patients, {"train.method": "none"})
     parts = [
         rows.where(np.arange(len(rows)) < size) for rows, size in ((task.train, TRAIN_ROWS), (task.valid, VALID_ROWS))
     ]

@@ -10,8 +10,7 @@ from stablerisk import studying
 DATES = ["2013-07-01", "2014-01-01", "2014-07-01", "2015-01-01", "2015-12-01", "2016-07-01"]
 STUDY = {
     "cohort": {"outcome": "heart_failure", "design": {"kind": "landmark", "dates": DATES, "horizon_days": 180}},
-    # An epoch ends after 1,000 steps, so the larger size makes fewer passes over its rows.
-    "train": {"backbone": "gru", "method": "reweight", "baselines": False, "batch_size": 512, "epochs": 3},
+    "train": {"backbone": "gru", "method": "reweight", "baselines": False, "epochs": 3},
     "features": {},
     "ray.workers": 2,
 }

@@ -126,7 +126,8 @@ class Trainer:
             for vectors in self.code_vectors:
                 squared = self.optimiser.state[vectors]["exp_avg_sq"]
                 shrink_codes(vectors, squared, schedule.learning_rate, self.settings.sparsity, schedule.pass_steps)
-            torch._foreach_lerp_(*self.pairs, max(2 / max(schedule.epoch_steps, FEWEST_STEPS), 4 / (number + 4)))
+            span = max(schedule.epoch_steps * schedule.slowness, FEWEST_STEPS)
+            torch._foreach_lerp_(*self.pairs, max(2 / span, 4 / (number + 4)))
 
     def run_epoch(self, epoch: int) -> None:
         # Seeded by the epoch, so that a resumed fit repeats an uninterrupted one.
@@ -188,7 +189,7 @@ def fit_network(network: Network, train: Examples, valid: Examples, settings: Tr
         history = [trainer.loss_on(validation)]
     stretch = -(-FEWEST_STEPS // trainer.schedule.epoch_steps)
     epochs = settings.epochs * stretch
-    patience = settings.patience * stretch
+    patience = settings.patience * max(stretch, trainer.schedule.slowness)
     while len(history) <= epochs and len(history) - 1 - np.nanargmin(history) < patience:
         context.progress(len(history) - 1, epochs)
         trainer.run_epoch(len(history) - 1)

@@ -7,6 +7,8 @@ from torch.nn import functional as F
 from stablerisk.ray_training.data.examples import CENSORED, DEATH, OUTCOME
 
 _RANKING_SCALE = 0.1
+# In a larger batch a row is ranked against a sample, since all pairs of a GPU's batch would not fit in its memory.
+_MOST_COMPARED = 512
 
 
 def binary_loss(logits: Tensor, event: Tensor) -> Tensor:
@@ -36,11 +38,12 @@ def ranking_loss(logits: Tensor, event: Tensor, time: Tensor, weight: Tensor) ->
     bins = logits.shape[1] // 2
     mass = logits.softmax(dim=1)[:, :-1]
     own_cause = torch.cat([passed(time, bins) * (event == cause)[:, None] for cause in (OUTCOME, DEATH)], dim=1)
-    risk = own_cause @ mass.T
-    outlasts = (time[None, :] > time[:, None]) & (event != CENSORED)[:, None]
+    others = slice(None, None, -(-len(time) // _MOST_COMPARED))
+    excess = own_cause @ mass[others].T - (own_cause * mass).sum(dim=1, keepdim=True)
+    outlasts = (time[None, others] > time[:, None]) & (event != CENSORED)[:, None]
     # The paper's exponential is replaced by a softplus, which a badly ranked pair cannot blow up.
-    pairs = F.softplus((risk - risk.diagonal()[:, None]) / _RANKING_SCALE) * outlasts
-    return pairs @ weight / weight.sum().clamp(min=1e-9)
+    pairs = F.softplus(excess / _RANKING_SCALE) * outlasts
+    return pairs @ weight[others] / weight[others].sum().clamp(min=1e-9)
 
 
 def reverse_gradient(values: Tensor, strength: float) -> Tensor:

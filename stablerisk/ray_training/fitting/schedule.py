@@ -22,6 +22,8 @@ FEWEST_STEPS = 20
 class Schedule:
     pass_steps: int
     epoch_steps: int
+    # The patience and the running average span this many times their usual epochs.
+    slowness: int
     learning_rate: float
     weight_decay: float
 
@@ -48,9 +50,13 @@ def schedule_for(settings: Train, rows: int, histories: int, most_histories: int
         pass_steps = min(pass_steps, max(math.ceil(histories / most_histories), _FEWEST_PASS_STEPS))
         growth = max(histories / pass_steps / BASE_BATCH, 1)
     most_steps = max(round(_MOST_STEPS / growth), _MOST_STEPS_OF_LARGE_BATCHES)
+    # Row by row, an epoch would read a subject once for each date. One pass learns less, and may stall for longer.
+    most_read = _MOST_STEPS * BASE_BATCH
+    readings = min(rows, most_read) / min(histories, most_read)
     return Schedule(
         pass_steps=pass_steps,
         epoch_steps=min(max(pass_steps, FEWEST_STEPS // 4), most_steps),
+        slowness=round(math.sqrt(readings)),
         learning_rate=settings.learning_rate * math.sqrt(growth),
         weight_decay=settings.weight_decay * math.sqrt(growth),
     )
