@@ -31,7 +31,7 @@ def new_network(cohort, settings):
 def _gradients(network, cohort, settings, context, exact):
     torch.manual_seed(0)
     trainer = Trainer(copy.deepcopy(network), cohort, settings, context)
-    trainer.objective.bfloat16 &= not exact
+    trainer.objective.uses_bfloat16 &= not exact
     batch = next(trainer.batcher.batches([np.arange(len(trainer.batcher.passes))]))
     (trainer.objective(batch) / _LARGE_BATCH).backward()
     codes = torch.cat([each.grad.flatten() for each in trainer.code_vectors])

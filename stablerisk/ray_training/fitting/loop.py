@@ -95,7 +95,7 @@ class Trainer:
         domains = max(group.gather(int(train.domain.max(initial=0)))) + 1
         domain_counts = group.sum(np.bincount(train.domain, minlength=domains))
         self.objective = Objective(network, settings, domain_counts, context.deep_adversary).to(context.device)
-        self.objective.bfloat16 = gains_from_bfloat16(context.device, settings.hidden)
+        self.objective.uses_bfloat16 = gains_from_bfloat16(context.device, settings.hidden)
         self.parameters = list(self.objective.parameters())
         # The running average of the parameters is what is validated and kept: it is steadier than the last step.
         self.average = copy.deepcopy(network).to(context.device).eval()
@@ -144,7 +144,7 @@ class Trainer:
     def loss_on(self, valid: ScoringBatches) -> float:
         totals = torch.zeros(2, dtype=torch.float64, device=self.context.device)
         for batch in valid:
-            with in_bfloat16(batch.mask, self.objective.bfloat16):
+            with in_bfloat16(batch.mask, self.objective.uses_bfloat16):
                 patients = self.average.represent(batch)
             losses = self.objective.likelihood_loss(self.average.head(patients.float()), batch)
             totals += torch.stack([losses @ batch.row["weight"], batch.row["weight"].sum()])

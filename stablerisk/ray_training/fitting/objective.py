@@ -14,7 +14,7 @@ from stablerisk.shared.study.settings import Train
 class Objective(nn.Module):
     domain_weights: Tensor
     # Whether the encoder's products run in bfloat16.
-    bfloat16 = False
+    uses_bfloat16 = False
 
     def __init__(
         self, network: Network, settings: Train, domain_counts: np.ndarray, deep_adversary: bool = False
@@ -41,7 +41,7 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """Summed over the batch, so that the workers' gradients add up to those of one large batch."""
         row = batch.row
-        with in_bfloat16(batch.mask, self.bfloat16):
+        with in_bfloat16(batch.mask, self.uses_bfloat16):
             patients = self.network.represent(batch)
         patients = patients.float()
         logits = self.network.head(patients)
