@@ -230,7 +230,7 @@ def _has_moved(now: Scores, before: Scores) -> bool:
     return (now.shift or 0) > _SCORES_MOVED and not all(1 / _MATERIAL < ratio < _MATERIAL for ratio in ratios)
 
 
-def _unknown_codes(dates: list[Scores], fitted_on: date) -> Iterator[Alert]:
+def _unknown_codes(dates: list[Scores], changes: list[Change], fitted_on: date) -> Iterator[Alert]:
     if not dates:
         return
     latest = dates[-1]
@@ -294,7 +294,7 @@ def of_model(
     return [
         *_outcome(health, fitted_on, claims_are_missing),
         *_accuracy(health.accuracy),
-        *_unknown_codes(health.scores, fitted_on),
+        *_unknown_codes(health.scores, changes, fitted_on),
         *_scores(health.scores),
         *_changes(changes, complete_until),
         *_groups(health.groups),

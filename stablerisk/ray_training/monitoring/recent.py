@@ -64,4 +64,5 @@ def _at_each_month_s_level(model: Model, rows: Rows, group: Group) -> np.ndarray
 
 def lead(new: Model, old: Model, rows: Rows, group: Group) -> float:
     """How much better `new` tells who gets the outcome, in standard errors of the log loss. Neither's level counts."""
-    return improvement_z(rows, *(_at_each_month_s_level(each, rows, group) for each in (old, new)), group)
+    old_logits, new_logits = (_at_each_month_s_level(each, rows, group) for each in (old, new))
+    return improvement_z(rows, old_logits, new_logits, group)
