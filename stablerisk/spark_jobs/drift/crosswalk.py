@@ -31,9 +31,10 @@ _MIN_PAIRS = 3
 _BEATS_PRIOR = 1.5
 # A feature has fallen if less than this is left of it, and clearly so if less than the second.
 _FALLEN = 0.98
-_CLEARLY_FALLEN = 0.9
+_CLEARLY_FALLEN = 0.75
 # Early in a gradual change the fall is slight. The code must then be new, and have this odds ratio with the feature.
-_CLOSE_TIE = 4.0
+# Common conditions that merely occur together, such as reflux and hypertension in MEPS, reach about 4.
+_CLOSE_TIE = 5.0
 # A feature's fall is hidden if other codes moved into its category, and shows once those are found.
 _MOST_ROUNDS = 3
 
