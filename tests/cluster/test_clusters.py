@@ -116,7 +116,7 @@ def test_one_command_monitors_and_scores_on_both_clusters(embedded, s3, cluster,
     s3.storage.rm("bucket/workspace/monitor", recursive=True)
     health, alone = (stablerisk.monitor(*way) for way in ways)
     assert "monitor" in health["ran"]
-    assert [alert["kind"] for alert in health["alerts"]] == [alert["kind"] for alert in alone["alerts"]]
+    assert health["figures"].pop("alerts") == alone["figures"].pop("alerts")
     assert health["figures"] == pytest.approx(alone["figures"], abs=0.01)
 
 
