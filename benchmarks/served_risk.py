@@ -96,11 +96,11 @@ def _holders_of_job_loss(folder: Path, day: date) -> pd.Series:
 
 
 def _served_scores(study: Study, day: date, workspace: Path) -> pd.DataFrame:
-    return DeltaTable(stablerisk.score(study, day, workspace)["predictions"]).to_pandas()
+    return DeltaTable(stablerisk.score(study, day, workspace)["predictions"]).to_pandas(engine="datafusion")
 
 
 def _study_scores(study: Study, day: date, workspace: Path) -> pd.DataFrame:
-    scores = DeltaTable(stablerisk.train(study, workspace)["predictions"]).to_pandas()
+    scores = DeltaTable(stablerisk.train(study, workspace)["predictions"]).to_pandas(engine="datafusion")
     return scores[scores.prediction_date == day]
 
 
@@ -134,9 +134,14 @@ def reported_and_replayed_auroc(work: Path, patients: int, backbone: str, method
     inputs = {"features": {"kinds": ["diagnosis"], "derived": ["recency", "groups"]}}
     study = with_overrides(study_of(SITUATIONS["lag"], work / "claims", backbone, method), inputs)
     result = stablerisk.train(study, work / "workspace")
-    rows = DeltaTable(result["predictions"]).to_pandas().query("split == 'test_pre'").dropna(subset="label")
+    rows = (
+        DeltaTable(result["predictions"])
+        .to_pandas(engine="datafusion")
+        .query("split == 'test_pre'")
+        .dropna(subset="label")
+    )
     model = stablerisk.load_model(result["model"])
-    subjects = DeltaTable(result["subjects"]).to_pandas()
+    subjects = DeltaTable(result["subjects"]).to_pandas(engine="datafusion")
     diagnoses = _paid_diagnoses(work / "claims", rows.subject_id)
     aurocs = []
     pairs = []
