@@ -35,11 +35,11 @@ class Checks:
 
     def settings(self, backbone, **others):
         # Devices draw different random numbers, so there is no dropout.
-        return Train(backbone, hidden=self.hidden, dropout=0, batch_size=128, epochs=6, **others)
+        return Train(backbone, hidden=self.hidden, dropout=0, batch_size=128, epochs=3, **others)
 
     def backbone(self, name):
         """Trained on short histories, and then compared on long ones."""
-        train, valid = (random_cohort(size, _CODES, (4, 8), dates=2, seed=size) for size in (1500, 500))
+        train, valid = (random_cohort(size, _CODES, (3, 6), dates=2, seed=size) for size in (5000, 1000))
         settings = self.settings(name)
         context = Context(device=self.device)
         network = networks.new_network(train, settings)

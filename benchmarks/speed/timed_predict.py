@@ -10,7 +10,7 @@ import stablerisk
 
 if __name__ == "__main__":
     model = stablerisk.load_model(sys.argv[1])
-    events, subjects = (DeltaTable(path).to_pandas() for path in sys.argv[2:])
+    events, subjects = (DeltaTable(path).to_pandas(engine="datafusion") for path in sys.argv[2:])
     started = time.perf_counter()
     risks = model.predict(events, subjects, as_of="2017-07-01")
     print(json.dumps({"seconds": time.perf_counter() - started, "subjects": len(risks), "events": len(events)}))
