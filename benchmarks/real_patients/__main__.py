@@ -10,6 +10,7 @@ import polars as pl
 import stablerisk
 from benchmarks.real_patients import against_meds_tab, summary
 from benchmarks.real_patients.cells import fit_counts, fit_default
+from benchmarks.real_patients.lasso import fit_lasso
 from benchmarks.real_patients.studies import CHANGE_OF_CODING, DEVELOPMENT, OTHER_DATA, REPORTING, SEEDS, study_of
 from stablerisk.shared.study.file import with_overrides
 from tests.in_process import InProcessEngines
@@ -30,7 +31,9 @@ def _keep(fit: Callable[..., pl.DataFrame], study: stablerisk.Study, path: Path,
 
 def _against_counts(given: argparse.Namespace) -> None:
     for seed, name in product(given.seeds, given.outcomes):
-        for side, fit in {"counts": fit_counts, "default": fit_default}.items():
+        has_lasso = seed == SEEDS[0] and name not in OTHER_DATA
+        sides = {"counts": fit_counts, "default": fit_default} | ({"lasso": fit_lasso} if has_lasso else {})
+        for side, fit in sides.items():
             _keep(fit, _study(given, name, seed), given.work / side / f"{name}-{seed}.parquet", given)
 
 
@@ -69,6 +72,7 @@ def main() -> None:
         if given.meds_tab_seeds:
             _against_meds_tab(given)
     summary.print_accuracy(given.work)
+    summary.print_lasso(given.work)
     summary.print_meds_tab(given.work / "meds-tab")
     summary.print_times(given.work / "meds-tab", f"{TIMED}-0")
 

@@ -1,8 +1,8 @@
 """The default and MEDS-Tab on the same rows of MEPS, before and after the change of coding."""
 
 import json
+import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import polars as pl
@@ -21,8 +21,9 @@ def time_ours(study: stablerisk.Study, folder: Path) -> None:
     if not (folder / OURS).exists():
         path = folder / "study.yaml"
         path.write_text(json.dumps(study.dump()))
-        with tempfile.TemporaryDirectory(dir=folder) as workspace:
-            run_timed([sys.executable, "-m", "stablerisk", "train", path, "--workspace", workspace], folder / OURS)
+        workspace = folder / "workspace"
+        shutil.rmtree(workspace, ignore_errors=True)
+        run_timed([sys.executable, "-m", "stablerisk", "train", path, "--workspace", workspace], folder / OURS)
 
 
 def cohort_labels(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:

@@ -17,13 +17,13 @@ from stablerisk.shared.study.file import with_overrides
 MEMBER = "member: "
 
 
-def _experiment(study: stablerisk.Study, workspace: Path) -> Experiment:
+def experiment_of(study: stablerisk.Study, workspace: Path) -> Experiment:
     with open_pipeline(study, workspace) as pipeline:
         fit = fitting.training_inputs(pipeline, pipeline.cohort())
         return Experiment.load(fit, pipeline.workspace.root, Context())
 
 
-def _tested(experiment: Experiment):
+def tested_rows(experiment: Experiment):
     table = experiment.rows.table
     return experiment.rows.where(table.split.isin(TEST_SPLITS) & (table.weight.astype(float) > 0))
 
@@ -42,12 +42,12 @@ def _counts_study(study: stablerisk.Study) -> stablerisk.Study:
 
 def fit_default(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
     """The test rows, with the risks of the default and of each of its members."""
-    experiment = _experiment(study, workspace)
+    experiment = experiment_of(study, workspace)
     started = time.process_time()
     task = experiment.task()
     default = fit_model(task).model
     seconds = time.process_time() - started
-    tested = _tested(experiment)
+    tested = tested_rows(experiment)
     members = {MEMBER + name: model for name, model in task.baselines().items()}
     return _with_risks(tested, {"default": default} | members).with_columns(
         split=pl.Series(list(tested["split"])),
@@ -58,5 +58,5 @@ def fit_default(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
 
 
 def fit_counts(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
-    experiment = _experiment(_counts_study(study), workspace)
-    return _with_risks(_tested(experiment), {"counts": fit_model(experiment.task()).model})
+    experiment = experiment_of(_counts_study(study), workspace)
+    return _with_risks(tested_rows(experiment), {"counts": fit_model(experiment.task()).model})

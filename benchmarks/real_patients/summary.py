@@ -1,6 +1,7 @@
 """The benchmark's tables, from whatever fits have finished."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -112,15 +113,30 @@ def _print_single_fits(fits: dict[str, list[pl.DataFrame]]) -> None:
     print(f"Of {len(slopes)} fits with {EVENTS_FOR_A_SLOPE} events, the slopes outside 0.9 to 1.1:", outside)
 
 
-def _with_counts(default: Path) -> pl.DataFrame:
-    # More kinds of event may make more rows eligible.
-    counts = pl.read_parquet(default.parents[1] / "counts" / default.name)
-    return pl.read_parquet(default).join(counts, ["subject_id", "day"], validate="1:1")
+def _beside_the_default(work: Path, side: str) -> dict[str, list[pl.DataFrame]]:
+    """By outcome, for each seed that both have finished. More kinds of event may make more rows eligible."""
+    fits = defaultdict(list)
+    for name in EVERY_OUTCOME:
+        for path in sorted(work.glob(f"default/{name}-*.parquet")):
+            if (other := work / side / path.name).exists():
+                fits[name].append(
+                    pl.read_parquet(path).join(pl.read_parquet(other), ["subject_id", "day"], validate="1:1")
+                )
+    return fits
+
+
+def _print_against(model: str, fits: dict[str, list[pl.DataFrame]]) -> None:
+    resamples = Resamples(fits)
+    _print_table(fits, {name: resamples.over_seeds(seeds, ["default", model]) for name, seeds in fits.items()})
+
+
+def print_lasso(work: Path) -> None:
+    if fits := _beside_the_default(work, "lasso"):
+        _print_against("lasso", fits)
 
 
 def print_accuracy(work: Path) -> None:
-    paths = {name: sorted(work.glob(f"default/{name}-*.parquet")) for name in EVERY_OUTCOME}
-    fits = {name: list(map(_with_counts, its_paths)) for name, its_paths in paths.items() if its_paths}
+    fits = _beside_the_default(work, "counts")
     if not fits:
         return
     resamples = Resamples(fits)
@@ -139,11 +155,11 @@ def print_meds_tab(folder: Path) -> None:
     paired = {name: list(map(paired_rows, folders)) for name, folders in cells.items() if folders}
     if not paired:
         return
-    resamples = Resamples(paired)
     for split, title in {"test_pre": "Before the change of coding", "test_post": "After it"}.items():
-        fits = {name: [rows.filter(split=split) for rows in seeds] for name, seeds in paired.items()}
         print(title)
-        _print_table(fits, {name: resamples.over_seeds(seeds, ["default", "meds_tab"]) for name, seeds in fits.items()})
+        _print_against(
+            "meds_tab", {name: [rows.filter(split=split) for rows in seeds] for name, seeds in paired.items()}
+        )
 
 
 def print_times(folder: Path, timed: str) -> None:

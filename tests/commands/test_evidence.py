@@ -191,7 +191,7 @@ def test_a_model_of_0_2_0_is_validated_but_not_recalibrated(root, tmp_path):
     (tmp_path / "study.yaml").write_text(json.dumps(study_of(root / "second").dump()))
     command = ["validate", str(tmp_path / "study.yaml"), "--model", str(old), "-w", str(root / "b")]
     said = CliRunner().invoke(app, command).stdout
-    assert "populations cannot be compared" in said and "cohort.min_age" in said and "AUROC 0." in said
+    assert "populations cannot be compared" in said and "cohort.min_age" in said and re.search(r"AUROC\D+0\.\d", said)
     assert "not recalibrated" in str(CliRunner().invoke(app, [*command, "--recalibrate"]).exception)
 
 
