@@ -29,9 +29,18 @@ _FIRST_S3_PORT = 20_000 + os.getpid() % 1000 * 8
 _S3_SERVICES = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 _S3_PORTS = {name: port for port, name in enumerate(_S3_SERVICES, _FIRST_S3_PORT)}
 S3_ENDPOINT = f"http://{GATEWAY}:{_S3_PORTS['s3.port']}"
-# With this at 0, Ray never looks for its address by way of a public one. Only `ray start --address` needs a 1.
+# With this at 0, Ray never looks for its address by way of a public one. Only `ray start --address` needs a 1,
+# and so is told its address.
 _MANY_NODES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-_JOIN = f"import os; from ray.scripts.scripts import main; os.environ['{_MANY_NODES}'] = '0'; main()"
+_JOIN = f"""
+import os, sys
+from ray._private import services
+from ray.scripts.scripts import main
+os.environ["{_MANY_NODES}"] = "0"
+own_address = sys.argv.pop(1)
+services.node_ip_address_from_perspective = lambda *_: own_address
+main()
+"""
 _RAY = {
     # Each process that Ray starts ahead of need costs a second.
     "RAY_enable_worker_prestart": "0",
@@ -103,7 +112,7 @@ def start_ray_node(network, credentials, head=None):
         role = [f"--address={head.address}:6379"] if head else ["--head", f"--dashboard-host={own}"]
         options = [f"--node-ip-address={own}", "--num-cpus=1", "--object-store-memory=100000000"]
         options += [f"--{agent}-port={port}" for agent, port in _AGENT_PORTS.items()]
-        return [sys.executable, "-c", _JOIN, "start", "--block", "--disable-usage-stats", *role, *options]
+        return [sys.executable, "-c", _JOIN, own, "start", "--block", "--disable-usage-stats", *role, *options]
 
     node = network.start(command, environment, {"ray_bootstrap_config.yaml": "{}"})
     wait_until_ready(node.process, node.log, lambda: _tell_the_raylet_its_agent_s_port(node))

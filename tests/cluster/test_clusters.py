@@ -102,7 +102,7 @@ def test_a_retraining_run_with_a_crosswalk_and_a_user_s_model_outlives_a_spark_m
 
 
 def test_one_command_monitors_and_scores_on_both_clusters(embedded, s3, cluster, retrained):
-    places = {"spark": {"master": servers.SPARK_MASTER, "conf": cluster.conf}, "ray": cluster.ray}
+    places = {"spark": {"master": servers.SPARK_MASTER, "conf": cluster.conf}, "ray.address": cluster.ray["address"]}
     ways = [
         (embedded.study(IN_SERVICE | places, SOURCE), AS_OF, WORKSPACE),
         (embedded.study(IN_SERVICE), AS_OF, embedded.folder / "workspace"),
@@ -127,7 +127,7 @@ def test_training_outlives_a_ray_node_and_gives_one_worker_s_results(embedded, n
     def has_a_checkpoint(said):
         time.sleep(0.3)
         s3.storage.invalidate_cache()
-        return "starting the workers" in said and s3.storage.glob("bucket/workspace/train/*/checkpoints/*/state.*")
+        return "starting the workers" in said and "/checkpoints/" in "".join(s3.storage.find("bucket/workspace/train"))
 
     def replace_the_node():
         cluster.node.unplug()
