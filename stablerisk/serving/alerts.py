@@ -243,9 +243,9 @@ def _unknown_codes(dates: list[Scores], changes: list[Change], fitted_on: date) 
             "Run `drift` to see which codes are new and what they do to the scores. `retrain` promotes a model that "
             "reads them once it does better. If the scores hold up without them, run `acknowledge`."
         )
-        yield Alert(
-            "codes", _after_the_last_usual(days, too_many), what, action, {"unknown codes": latest.unknown_share}
-        )
+        earliest = _after_the_last_usual(days, too_many)
+        dated = [change.date for change in changes if earliest <= change.date <= _first_of_run(days, too_many)]
+        yield Alert("codes", min(dated, default=earliest), what, action, {"unknown codes": latest.unknown_share})
 
 
 def _scores(dates: list[Scores]) -> Iterator[Alert]:
