@@ -55,7 +55,7 @@ class InProcessEngines(Engines):
     def execute(self, job, folder, log):
         if job.request.engine == "spark" and not job.spark.master:
             return execute(str(folder), _WITHOUT_SPARK)
-        from stablerisk.ray_training.stages.local import WITHOUT_RAY
+        from tests.without_ray import WITHOUT_RAY
 
         if type(job.request) in WITHOUT_RAY and not job.ray.address:
             return execute(str(folder), WITHOUT_RAY)

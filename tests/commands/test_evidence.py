@@ -19,12 +19,12 @@ from stablerisk.cli import terminal
 from stablerisk.cli.commands import app
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.stages import validation
-from stablerisk.ray_training.stages.local import WITHOUT_RAY
 from stablerisk.shared.stages.validation import RecalibrateRequest
 from stablerisk.shared.study.file import with_overrides
 from tests.commands.clinic import clinic_study, write_clinic
 from tests.ray_training.rows import on_two_workers
 from tests.studies import read
+from tests.without_ray import WITHOUT_RAY
 
 DAY = "2013-06-01"
 STORED = Path(__file__).parent / "stored/0.2.0"

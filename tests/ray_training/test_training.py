@@ -12,13 +12,13 @@ from stablerisk.ray_training.fitting.group import ALONE
 from stablerisk.ray_training.fitting.learners import sample
 from stablerisk.ray_training.fitting.loop import Context
 from stablerisk.ray_training.stages import experiment, training
-from stablerisk.ray_training.stages.local import WITHOUT_RAY
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.jobs import Job
 from stablerisk.shared.stages.training import TrainRequest, TrainResult
 from stablerisk.shared.study.model import Evaluate
 from stablerisk.shared.study.settings import Features, Train
 from tests.ray_training.rows import landmark_rows, make_fit, on_two_workers
+from tests.without_ray import WITHOUT_RAY
 
 ROWS = landmark_rows(
     [16_000, 16_181], lambda has, _: np.where(has[:, 0], 0.3, 0.1), lambda has: 0.1 + 0.4 * has[:, 1], patients=3000
