@@ -13,7 +13,7 @@ from stablerisk.shared.sources.own_numbers import OWN_NUMBERS, read_numbers
 from stablerisk.shared.study.settings import OwnTable
 from stablerisk.spark_jobs.cluster import Cluster, Parcel, Shuffle, split_by, unpacked
 
-_LINES = pl.Schema({**OWN_NUMBERS, "table": pl.Int32, "file": pl.String})
+_LINES = pl.Schema([*OWN_NUMBERS.items(), ("table", pl.Int32()), ("file", pl.String())])
 
 
 def _send(tables: Sequence[OwnTable], buckets: int, file: tuple[int, str, UPath]) -> Iterator[Parcel]:
