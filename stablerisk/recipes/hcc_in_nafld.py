@@ -6,7 +6,7 @@ from stablerisk.pipeline import grid_statistics
 from stablerisk.pipeline.grid import Variant, crossed, tested_on
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes import hcc_factors, hcc_patients, type_one_error
-from stablerisk.recipes.parts import Finding, Part, Shown, grid_of
+from stablerisk.recipes.parts import Finding, Part, Shown, grid_of, levels
 from stablerisk.recipes.tables import choices, gain, gains, lead, mean, means, table_by
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
@@ -17,13 +17,14 @@ SIMULATION = {"patients": 220_838, "population": "liver"}
 _MASK = "cohort.design.mask_days"
 QUICK = {"cohort.folds": 3, "train.hidden": 32, "features.max_visits": 40, "compare.vary": {_MASK: [182, 1460]}}
 
+_MASKS = (182, 365, 730, 1460)
 _SEXES = {"men": "M", "women": "F"}
 # Survival models see thousands of unmatched rows, which larger batches get through sooner.
 _DEEPHIT = {"train.backbone": "deephit", "train.batch_size": 512}
 
 
 def _mask_days(pipeline: Pipeline) -> list[int]:
-    return sorted(grid_of(pipeline.study).vary.get(_MASK, (182, 365, 730, 1460)))
+    return levels(pipeline.study, _MASK, _MASKS) or list(_MASKS)
 
 
 def _trained_on(pipeline: Pipeline) -> list[Variant]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import TypeVar
 
 import pandas as pd
 
@@ -9,7 +11,10 @@ from stablerisk.pipeline.grid import Variant, fit_grid
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.reporting.pages import Exhibit
 from stablerisk.shared.errors import InputError
+from stablerisk.shared.study.file import with_overrides
 from stablerisk.shared.study.model import Compare, Study
+
+Number = TypeVar("Number", int, float)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,15 @@ def chosen(parts: Mapping[str, Part], names: Sequence[str]) -> dict[str, Part]:
 def grid_of(study: Study) -> Compare:
     """An axis that the study's `compare` states takes the place of the paper's."""
     return study.compare or Compare()
+
+
+def levels(study: Study, key: str, published: Sequence[Number]) -> list[Number]:
+    """The numbers that `compare.vary` gives a key, or else the paper's. They are text until a study reads them."""
+    stated = grid_of(study).vary.get(key, published)
+    numbers = {attrgetter(key)(with_overrides(study, {key: each})) for each in stated}
+    if None in numbers:
+        raise InputError(f"compare.vary: this recipe takes only numbers for {key}.")
+    return sorted(numbers)
 
 
 def _scope(parts: Mapping[str, Part], grids: list[pd.DataFrame], seeds: tuple[int, ...], study: Study) -> str:

@@ -6,7 +6,7 @@ from stablerisk.pipeline import grid_statistics, resampling
 from stablerisk.pipeline.grid import Variant, crossed, outcome_axis, tested_on
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes import shift_figures
-from stablerisk.recipes.parts import Finding, Part, Shown, grid_of
+from stablerisk.recipes.parts import Finding, Part, Shown, grid_of, levels
 from stablerisk.recipes.tables import axis, choices, gain, gains, lead, mean, means, table_by
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
@@ -143,23 +143,27 @@ def _methods(_: Pipeline, fits: pd.DataFrame) -> Shown:
 
 
 def _post_shift_fits(pipeline: Pipeline) -> list[Variant]:
+    """The paper's text splits all post-shift rows at random, and the note to its table speaks of three months."""
+    samples = {"the first months": {}, "a random 80%": {"shift.random_post_split": True}}
     alone = choices("method", {"Post-shift only": {"train.method": "post_only"}})
-    return crossed(_cohorts(pipeline), [({}, {"shift.random_post_split": True})], _GRU, alone + _WEIGHTED)
+    return crossed(_cohorts(pipeline), choices("post-shift rows", samples), _GRU, alone + _WEIGHTED)
 
 
 def _post_shift(_: Pipeline, fits: pd.DataFrame) -> Shown:
-    yield Finding("Weighted less post-shift only, AUROC", "+0.098", _weighted_less(fits, "Post-shift only", "auroc"))
+    for sample, its in fits.groupby("post-shift rows", sort=False):
+        ours = _weighted_less(its, "Post-shift only", "auroc")
+        yield Finding(f"Weighted less post-shift only ({sample}), AUROC", "+0.098", ours)
     yield Exhibit(
         "Table 6. Post-shift data alone",
-        "The GRU, on a random split of the post-shift rows.",
-        means(fits, ["outcome", "window", "method"], ["auroc", "accuracy"]),
+        "The GRU. Both methods learn from the same post-shift rows, and are tested on the other ones.",
+        means(fits, ["outcome", "window", "post-shift rows", "method"], ["auroc", "accuracy"]),
     )
 
 
 def _loss_fits(pipeline: Pipeline) -> list[Variant]:
-    betas = grid_of(pipeline.study).vary.get("train.weights.beta", _BETAS)
+    betas = levels(pipeline.study, "train.weights.beta", _BETAS)
     losses = {"Both": {}, "Without MSE": {"train.weights.alpha": 0}, "Without KL": {"train.weights.beta": 0}}
-    losses |= {f"Both, with beta {beta}": {"train.weights.beta": beta} for beta in betas}
+    losses |= {f"Both, with beta {beta:g}": {"train.weights.beta": beta} for beta in betas}
     return crossed(_first_cohort(pipeline), _GRU, _WEIGHTED, choices("losses", losses))
 
 
@@ -178,7 +182,7 @@ def _losses(_: Pipeline, fits: pd.DataFrame) -> Shown:
 
 
 def _code_length_fits(pipeline: Pipeline) -> list[Variant]:
-    lengths = sorted({3, *grid_of(pipeline.study).vary.get("features.code_length", _CODE_LENGTHS)})
+    lengths = sorted({3, *levels(pipeline.study, "features.code_length", _CODE_LENGTHS)})
     return crossed(_first_cohort(pipeline), _GRU, _BASIC, axis("characters", "features.code_length", lengths))
 
 

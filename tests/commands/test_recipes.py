@@ -40,7 +40,7 @@ def test_lee_yin_and_zhang(claims):
             "windows": [360],
             "backbones": ["gru"],
             "seeds": 1,
-            "vary": {"features.code_length": [7], "train.weights.beta": []},
+            "vary": {"features.code_length": ["7"], "train.weights.beta": []},
         },
     }
     found = stablerisk.reproduce("stable-prediction", claims.folder, claims.workspace, overrides=changes)
@@ -80,7 +80,8 @@ def test_li_and_others(engines, tmp_path, monkeypatch):
     monkeypatch.setattr(FileCheckpoint, "load", noted)
     # So few patients have too few cancers, so a commoner outcome stands in.
     changes = TINY | {"cohort.outcome": "diabetes", "cohort.folds": 2, "features.kinds": ["diagnosis"]}
-    changes["compare.vary"] = {"cohort.design.mask_days": [182]}
+    # As text, which is how --set and a study file give it.
+    changes["compare.vary"] = {"cohort.design.mask_days": ["182"]}
     found = stablerisk.reproduce("hcc-in-nafld", workspace=tmp_path, overrides=changes, patients=9000)
     page = Path(found["report"]).read_text()
     for title in ("Table 1", "Table 2", "Table 3", "Table 4", "Figure 4", "Figure 5", "Factors", "Landmark"):
