@@ -35,7 +35,7 @@ def test_mean_served_risk_is_within_a_tenth_of_the_truth(engines, tmp_path, name
 
 
 def test_every_situation_at_once(engines, tmp_path):
-    assert ratio(scored("all_without_enrolment", tmp_path, 100_000)) == pytest.approx(1, abs=0.1)
+    assert ratio(scored("all_without_enrolment", tmp_path, 150_000)) == pytest.approx(1, abs=0.1)
 
 
 def test_late_claims_move_neither_the_served_risk_nor_the_reported_auroc(engines, tmp_path):

@@ -88,12 +88,11 @@ class LeavingCurves:
 
     @classmethod
     def of(cls, counts: Counts) -> "LeavingCurves | None":
-        by_pace = [counts.table.filter(pace=pace) for pace in range(_PACES)]
-        silent = [_still_silent(each) for each in by_pace]
+        silent = [_still_silent(counts.table.filter(pace=pace)) for pace in range(_PACES)]
         rates = [_rate_of_leaving(curve) for curve in silent]
         regular = [pace for pace, rate in enumerate(rates) if rate is not None]
-        regular_visits = sum(by_pace[pace]["ended"].sum() for pace in regular)
-        if regular_visits <= _LEAST_SHARE_OF_REGULAR_VISITS * counts.table["ended"].sum():
+        visits = np.bincount(counts.table["pace"], counts.table["ended"], _PACES)
+        if visits[regular].sum() <= _LEAST_SHARE_OF_REGULAR_VISITS * visits.sum():
             return None
         # Each rate is an upper bound, since a few of the silent would still return.
         lowest = min(rate for rate in rates if rate is not None)
