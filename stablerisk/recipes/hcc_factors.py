@@ -1,12 +1,11 @@
 """The risk and protective factors of Li et al. (2023), and their picture of one patient."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
 from stablerisk.pipeline import fitting
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes.parts import Finding, Shown
+from stablerisk.recipes.tables import Changes
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
 from stablerisk.shared.stages.explanation import SubjectExplanation
@@ -36,7 +35,7 @@ def _one_patient(subject: SubjectExplanation | None) -> Exhibit:
     return Exhibit(title, "The tested case with the highest score.", pictures=(charts.heat_map(subject.entries),))
 
 
-def shown(pipeline: Pipeline, model: Mapping[str, object]) -> Shown:
+def shown(pipeline: Pipeline, model: Changes) -> Shown:
     """`model` has the changes to the study that give the model to explain."""
     explained = pipeline.about(with_overrides(pipeline.study, model))
     found = fitting.explain(explained, example_case=pipeline.ingest.result.simulated).result

@@ -7,7 +7,7 @@ from stablerisk.pipeline.grid import Variant, crossed, tested_on
 from stablerisk.pipeline.stages import Pipeline
 from stablerisk.recipes import hcc_factors, hcc_patients, type_one_error
 from stablerisk.recipes.parts import Finding, Part, Shown, grid_of, levels
-from stablerisk.recipes.tables import choices, gain, gains, lead, mean, means, table_by
+from stablerisk.recipes.tables import Changes, choices, gain, gains, lead, mean, means, table_by
 from stablerisk.reporting import charts
 from stablerisk.reporting.pages import Exhibit
 
@@ -20,7 +20,7 @@ QUICK = {"cohort.folds": 3, "train.hidden": 32, "features.max_visits": 40, "comp
 _MASKS = (182, 365, 730, 1460)
 _SEXES = {"men": "M", "women": "F"}
 # Survival models see thousands of unmatched rows, which larger batches get through sooner.
-_DEEPHIT = {"train.backbone": "deephit", "train.batch_size": 512}
+_DEEPHIT: Changes = {"train.backbone": "deephit", "train.batch_size": 512}
 
 
 def _mask_days(pipeline: Pipeline) -> list[int]:
@@ -90,7 +90,7 @@ def _sexes(_: Pipeline, fits: pd.DataFrame) -> Shown:
 def _deephit_fits(pipeline: Pipeline) -> list[Variant]:
     days = _mask_days(pipeline)
     longest = {"RETAIN, longest mask": {_MASK: days[-1]}} if len(days) > 1 else {}
-    models = {"RETAIN": {_MASK: days[0]}, **longest, "DeepHit": _DEEPHIT}
+    models: dict[str, Changes] = {"RETAIN": {_MASK: days[0]}, **longest, "DeepHit": _DEEPHIT}
     return crossed(choices("model", models), _trained_on(pipeline))
 
 
@@ -159,7 +159,7 @@ def _landmark_fits(pipeline: Pipeline) -> list[Variant]:
         "cohort.exclude_ever": [],
         "train.batch_size": 512,
     }
-    models = {
+    models: dict[str, Changes] = {
         "RETAIN": {},
         "RETAIN, survival head": {"train.head": "survival"},
         "DeepHit": _DEEPHIT,

@@ -162,7 +162,7 @@ def _post_shift(_: Pipeline, fits: pd.DataFrame) -> Shown:
 
 def _loss_fits(pipeline: Pipeline) -> list[Variant]:
     betas = levels(pipeline.study, "train.weights.beta", _BETAS)
-    losses = {"Both": {}, "Without MSE": {"train.weights.alpha": 0}, "Without KL": {"train.weights.beta": 0}}
+    losses = {"Both": {}, "Without MSE": {"train.weights.alpha": 0.0}, "Without KL": {"train.weights.beta": 0.0}}
     losses |= {f"Both, with beta {beta:g}": {"train.weights.beta": beta} for beta in betas}
     return crossed(_first_cohort(pipeline), _GRU, _WEIGHTED, choices("losses", losses))
 

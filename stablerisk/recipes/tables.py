@@ -9,6 +9,8 @@ from stablerisk.pipeline import resampling
 from stablerisk.pipeline.grid import Variant
 from stablerisk.shared.stages.evaluation import Estimate
 
+# New values for a study's dotted keys.
+Changes = Mapping[str, object]
 _METRIC_TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "accuracy": "accuracy"}
 
 
@@ -16,7 +18,7 @@ def axis(name: str, key: str, values: Iterable[object]) -> list[Variant]:
     return [({name: value}, {key: value}) for value in values]
 
 
-def choices(name: str, changes: Mapping[str, Mapping[str, object]]) -> list[Variant]:
+def choices(name: str, changes: Mapping[str, Changes]) -> list[Variant]:
     return [({name: label}, dict(change)) for label, change in changes.items()]
 
 
