@@ -19,7 +19,6 @@ SCENARIOS = {
     "outcome": {"shifts": ["outcome"]},
     "combined": {"shifts": _ALL_THREE},
     "gradual": {"shifts": _ALL_THREE, "shift_months": 12},
-    "gradual coding": {"shifts": ["coding"], "shift_months": 12},
 }
 MATCHED_STUDY = PROJECT / "examples" / "matched_heart_failure.yaml"
 
