@@ -1,7 +1,6 @@
 """What the Ray stages say about a model's predictions, and about the rows that it was given."""
 
 from datetime import date
-
 from typing import Self
 
 import numpy as np
