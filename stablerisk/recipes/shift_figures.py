@@ -1,6 +1,6 @@
 """How Lee, Yin and Zhang (2023) describe their cohorts and the shift in them."""
 
-from functools import partial
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from stablerisk.reporting import charts, small_counts
 from stablerisk.reporting.pages import Exhibit
 from stablerisk.shared.errors import InputError
 from stablerisk.shared.privacy import is_small
+from stablerisk.shared.stages.drift import DriftResult
 from stablerisk.shared.stages.evaluation import Estimate, GroupMetrics
 from stablerisk.shared.storage import tables
 from stablerisk.shared.study.file import with_overrides
@@ -65,20 +66,26 @@ def _shares_by_year(year: pd.Series, groups: pd.Series, label: str) -> str:
     return charts.grouped_bars(100 * counts.div(counts.sum(axis=1), axis=0), None, label)
 
 
+def _codes_that_moved(drift: DriftResult, shift_date: date) -> Exhibit:
+    title = "Figure 3. The codes that moved most at the shift"
+    change = min(drift.changes, key=lambda each: abs(each.date - shift_date), default=None)
+    if change is None or not change.codes:
+        return Exhibit(title, "No code was found to have moved abruptly.")
+    counts = small_counts.monthly_codes(change)
+    return Exhibit(title, pictures=(charts.code_trends(drift.months, drift.monthly_totals, counts, change.date),))
+
+
 def population(pipeline: Pipeline) -> Shown:
     people = tables.read_frame(pipeline.cohort().folder / "cohort", ["prediction_date", "sex", "age"])
     year = pd.to_datetime(people.prediction_date).dt.year
     ages = pd.cut(people.age, [0, 45, 50, 55, 60, 200], right=False, labels=["<45", "45-49", "50-54", "55-59", "60+"])
     monthly = tables.read_frame(pipeline.drift().folder / "monthly")
     monthly = monthly.pivot_table("count", "month", "feature", fill_value=0)
-    trends = partial(charts.code_trends, [str(month)[:7] for month in monthly.index], monthly.sum(axis=1).to_list())
-    is_before = pd.to_datetime(monthly.index) < pd.Timestamp(_shift(pipeline).date)
-    before, after = (side.sum() / side.sum().sum() for side in (monthly[is_before], monthly[~is_before]))
-    common = monthly[monthly.sum().nlargest(5).index]
-    moved = monthly[(after**0.5 - before**0.5).abs().nlargest(6).index]
+    common = monthly[monthly.sum().nlargest(5).index].to_dict("list")
+    trends = charts.code_trends([str(month)[:7] for month in monthly.index], monthly.sum(axis=1).to_list(), common)
     bars = (_shares_by_year(year, people.sex, "Sex (%)"), _shares_by_year(year, ages, "Age (%)"))
-    yield Exhibit("Figure 2. Sex, age and the commonest codes", pictures=(*bars, trends(common.to_dict("list"))))
-    yield Exhibit("Figure 3. The codes that moved most at the shift", pictures=(trends(moved.to_dict("list")),))
+    yield Exhibit("Figure 2. Sex, age and the commonest codes", pictures=(*bars, trends))
+    yield _codes_that_moved(pipeline.drift().result, _shift(pipeline).date)
 
 
 def change_in_auroc(later: list[GroupMetrics], earlier: list[GroupMetrics]) -> Estimate:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from math import nan
 from typing import Self
 
 from stablerisk.shared.privacy import FEWEST_PEOPLE, is_small
 from stablerisk.shared.stages.cohort import CohortResult, OutcomeRate, OutcomeRates, RateChange, SplitCounts
+from stablerisk.shared.stages.drift import Change
 from stablerisk.shared.stages.evaluation import Metrics, TestDetails
 from stablerisk.shared.stages.ingest import Quality
 
@@ -67,6 +69,17 @@ def of_quality(quality: Quality) -> Counts:
     cells = [count for counts in (*by_name, *quality.rows_by_month.values()) for count in counts.values()]
     without_setting = sum(quality.events_by_kind.values()) - sum(quality.events_by_setting.values())
     return Counts.among([*cells, without_setting, quality.rows_netted])
+
+
+def monthly_codes(change: Change) -> dict[str, list[float]]:
+    """The counts of the codes that moved most, with NaN for a month in which only a few people had one."""
+    return {
+        feature: [
+            nan if is_small(people) else count
+            for count, people in zip(counts, change.monthly_people[feature], strict=True)
+        ]
+        for feature, counts in change.monthly_counts.items()
+    }
 
 
 def can_show(metrics: Metrics) -> bool:

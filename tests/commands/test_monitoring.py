@@ -242,9 +242,7 @@ def test_each_change_of_coding_applies_from_its_own_date(tmp_path):
         return CrosswalkResult(date=day, moves=[move])
 
     first, second = table(date(2015, 1, 1), "c1"), table(date(2016, 1, 1), "c2")
-    changes = [
-        Change(date=each.date, score=9, kinds=["coding"], codes=[], monthly_counts={}) for each in (first, second)
-    ]
+    changes = [Change(date=each.date, score=9, kinds=["coding"], codes=[]) for each in (first, second)]
     asked = []
     pipeline = SimpleNamespace(crosswalk=lambda *days: asked.append(days) or first)
     merged = with_earlier_changes(second, changes, pipeline)

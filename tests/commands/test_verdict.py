@@ -124,7 +124,7 @@ def test_the_design_the_data_and_its_changes_are_worries(clinic, root):
         predictions(people=500),
         study=clinic_study(root, cohort__design={"kind": "case_control", "window_days": 90}),
         data=clinic.data.model_copy(update={"simulated": True}),
-        changes=[Change(date=date(2014, 9, 1), score=9, kinds=["coding"], codes=[], monthly_counts={})],
+        changes=[Change(date=date(2014, 9, 1), score=9, kinds=["coding"], codes=[])],
     )
     assert headline.startswith("On simulated data, this study can compare methods, but")
     assert {"simulated", "uses_the_future", "few_cases", "shift"} <= set(worries)

@@ -4,21 +4,24 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import stablerisk
 from stablerisk.api import open_pipeline
 from tests.studies import make_study, read, records
 
 CHANGE = pd.Timestamp("2017-01-01")
+CONDITIONS = ("E119", "J449", "M545", "K219", "F329")
+OTHER_CONDITIONS = tuple(f"M{number}9" for number in (13, 15, 16, 17, 19, 21, 23, 24, 25, 35, 43, 47, 48, 51, 79))
 MATCHED = {"kind": "case_control", "window_days": 180, "coarsen": {"birth_year": 20, "visits": 10}}
 
 
-def recoded_claims(folder, moves, patients=6000):
+def recoded_claims(folder, moves, patients=6000, conditions=CONDITIONS):
     """Each patient has two recurring conditions. `moves` gives a code's successor, and the share written that way."""
     rng = np.random.default_rng(0)
-    conditions = rng.choice(["E119", "J449", "M545", "K219", "F329"], (patients, 2))
+    held = rng.choice(conditions, (patients, 2))
     who = np.arange(patients).repeat(16)
-    claims = pd.DataFrame({"ENROLID": who, "DX1": conditions[who, rng.integers(2, size=len(who))]})
+    claims = pd.DataFrame({"ENROLID": who, "DX1": held[who, rng.integers(2, size=len(who))]})
     claims["SVCDATE"] = CHANGE + pd.to_timedelta(rng.integers(-180, 180, len(who)), "D")
     written = claims.DX1.copy()
     for old, (new, share) in moves.items():
@@ -35,6 +38,15 @@ def test_the_crosswalk_finds_a_move_that_another_hides_and_one_that_has_only_beg
     with open_pipeline(make_study(recoded_claims(tmp_path / "claims", moves)), tmp_path / "workspace") as pipeline:
         found = pipeline.crosswalk(CHANGE.date(), date(2017, 6, 30)).moves
     assert {move.code: move.predecessor for move in found} == {new: old[:3] for old, (new, _) in moves.items()}
+
+
+def test_a_code_that_merges_two_conditions_is_shared_by_their_falls(engines, tmp_path):
+    moves = {"E119": ("R688", 1), "K219": ("R688", 0.5)}
+    claims = recoded_claims(tmp_path / "claims", moves, conditions=CONDITIONS + OTHER_CONDITIONS)
+    with open_pipeline(make_study(claims), tmp_path / "workspace") as pipeline:
+        found = pipeline.crosswalk(CHANGE.date(), date(2017, 6, 30)).moves
+    shares = {(move.code, move.predecessor): move.share for move in found}
+    assert shares == pytest.approx({("R688", "E11"): 2 / 3, ("R688", "K21"): 1 / 3}, abs=0.05)
 
 
 def test_a_matched_study_weights_by_everyone_who_was_eligible_by_adapt_until(claims):

@@ -7,11 +7,12 @@ import pytest
 
 import stablerisk
 from stablerisk.api import open_pipeline
+from stablerisk.reporting import small_counts
 from stablerisk.shared.codes import icd
 from stablerisk.simulation.world import make_world
 from stablerisk.spark_jobs.cohort.outcome_rates import clearest_step
 from stablerisk.spark_jobs.drift.change_points import Scan
-from tests.studies import read
+from tests.studies import make_study, read
 
 MONTHS = pd.period_range("2012-01", periods=60, freq="M")
 
@@ -48,6 +49,33 @@ def test_the_change_of_coding_in_meps_is_found_among_its_yearly_files(engines, p
     with open_pipeline(stablerisk.load_study(study, {"source.path": str(public_data / "meps")}), tmp_path) as pipeline:
         first = pipeline.drift().result.changes[0]
     assert str(first.date) == "2016-01-01" and "coding" in first.kinds
+
+
+def test_the_page_shows_no_count_of_a_code_that_few_people_had_however_often(engines, tmp_path):
+    rng = np.random.default_rng(0)
+    who = np.arange(3000).repeat(40)
+    days = pd.Timestamp("2016-01-01") + pd.to_timedelta(rng.integers(730, size=len(who)), "D")
+    codes = rng.choice([f"M{number}9" for number in (13, 15, 16, 17, 19, 21, 23, 24, 25, 35, 43, 47, 48, 54)], len(who))
+    codes[(days >= "2017-03-01") & (who % 10 == 0)] = "G479"
+    daily = pd.date_range("2016-01-01", "2017-12-30")
+    regulars = pd.DataFrame({"ENROLID": np.repeat([1, 2], len(daily)), "SVCDATE": np.tile(daily, 2), "DX1": "G479"})
+    (tmp_path / "claims").mkdir()
+    claims = pd.concat([pd.DataFrame({"ENROLID": who, "SVCDATE": days, "DX1": codes}), regulars])
+    claims.to_csv(tmp_path / "claims" / "outpat.csv", index=False)
+    with open_pipeline(make_study(tmp_path / "claims"), tmp_path / "workspace") as pipeline:
+        drift = pipeline.drift().result
+    change = drift.changes[0]
+    code = change.codes[0]
+    later = claims[(claims.DX1 == "G479") & claims.SVCDATE.between("2017-03-01", "2017-05-31")]
+    assert (code.feature, code.before, code.people_before, code.people_after) == (
+        "G47",
+        180,
+        2,
+        later.ENROLID.nunique(),
+    )
+    assert np.isnan(small_counts.monthly_codes(change)["G47"]).tolist() == [True] * 14 + [False] * 10
+    page = Path(stablerisk.drift(make_study(tmp_path / "claims"), tmp_path / "workspace")["report"]).read_text()
+    assert "&lt;11 people" in page and ">180<" not in page and "about 180" not in page
 
 
 def rate_sums(seed, later_rate):

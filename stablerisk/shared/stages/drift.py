@@ -16,6 +16,8 @@ class MovedCode(Result):
     before: float
     after: float
     ratio: float
+    people_before: int
+    people_after: int
     z: float
     q: float
 
@@ -25,8 +27,9 @@ class Change(Result):
     score: float
     kinds: list[Literal["coding", "population"]]
     codes: list[MovedCode]
-    # For the codes that moved most, a count for each of the result's months.
-    monthly_counts: dict[str, list[float]]
+    # For the codes that moved most, a count for each of the result's months, and the people behind it.
+    monthly_counts: dict[str, list[float]] = {}
+    monthly_people: dict[str, list[int]] = {}
 
 
 class DriftResult(Result):

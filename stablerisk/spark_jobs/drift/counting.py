@@ -11,6 +11,9 @@ from stablerisk.shared.ragged import starts_of_runs
 from stablerisk.shared.storage.buckets import Bucket, Wanted
 from stablerisk.spark_jobs.cluster import Counts
 
+# Their place on the second axis of a panel.
+STAYERS = 1
+
 
 @dataclass(frozen=True)
 class Window:
@@ -27,7 +30,6 @@ class Sides:
 
     subject: np.ndarray
     code: np.ndarray
-    day: np.ndarray
     after: np.ndarray
     stayer: np.ndarray
 
@@ -45,16 +47,21 @@ def _sides(entries: Entries, window: Window) -> Sides:
     after = days[inside] >= window.change
     seen = np.zeros((subject.max(initial=0) + 1, 2), bool)
     seen[subject, after.view(np.int8)] = True
-    return Sides(subject, entries.code[inside], days[inside], after, (seen[:, 0] & seen[:, 1])[subject])
+    return Sides(subject, entries.code[inside], after, (seen[:, 0] & seen[:, 1])[subject])
 
 
-def by_month(wanted: Wanted, bucket: Bucket) -> Counts:
-    """Entries by `month`, which counts from January 1970, and `code_id`."""
-    entries = _entries(bucket, wanted)
+def _months(entries: Entries) -> np.ndarray:
+    """Counted from January 1970."""
     days = entries.day
     first = days.min(initial=0)
     months = np.arange(first, days.max(initial=0) + 1).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
-    return _pair_counts(months[days - first], entries.code, ("month", "code_id"))
+    return np.asarray(months[days - first])
+
+
+def by_month(wanted: Wanted, bucket: Bucket) -> Counts:
+    """Entries by `month` and `code_id`."""
+    entries = _entries(bucket, wanted)
+    return _pair_counts(_months(entries), entries.code, ("month", "code_id"))
 
 
 def _pair_counts(first: np.ndarray, second: np.ndarray, names: tuple[str, str]) -> Counts:
@@ -68,15 +75,8 @@ def _distinct_pairs(subject: np.ndarray, code: np.ndarray) -> tuple[np.ndarray, 
     return pairs >> 32, pairs & 0xFFFFFFFF
 
 
-@dataclass(frozen=True)
-class Panel:
-    # [after, stayer, code id]
-    entries: np.ndarray
-    # By code id, the subjects who have it within three months of the change.
-    subjects: np.ndarray
-
-
-def panels(wanted: Wanted, windows: Sequence[Window], bucket: Bucket) -> dict[Window, Panel]:
+def panels(wanted: Wanted, windows: Sequence[Window], bucket: Bucket) -> dict[Window, np.ndarray]:
+    """For each window, its entries as [after, stayer, code id]."""
     assert wanted.codes is not None
     codes = len(wanted.codes)
     entries = _entries(bucket, wanted, windows)
@@ -84,18 +84,16 @@ def panels(wanted: Wanted, windows: Sequence[Window], bucket: Bucket) -> dict[Wi
     for window in windows:
         sides = _sides(entries, window)
         cells = (2 * sides.after + sides.stayer) * codes + sides.code
-        near = np.abs(sides.day - window.change) <= 89
-        subjects = np.bincount(_distinct_pairs(sides.subject[near], sides.code[near])[1], minlength=codes)
-        found[window] = Panel(np.bincount(cells, minlength=4 * codes).reshape(2, 2, codes), subjects)
+        found[window] = np.bincount(cells, minlength=4 * codes).reshape(2, 2, codes)
     return found
 
 
-def stayers_entries(wanted: Wanted, window: Window, bucket: Bucket) -> np.ndarray:
-    """[after, code id]"""
-    assert wanted.codes is not None
-    sides = _sides(_entries(bucket, wanted, [window]), window)
-    cells = (sides.after * len(wanted.codes) + sides.code)[sides.stayer]
-    return np.bincount(cells, minlength=2 * len(wanted.codes)).reshape(2, -1)
+def people(wanted: Wanted, lookup: pl.DataFrame, periods: pl.DataFrame, bucket: Bucket) -> Counts:
+    """The subjects who have each `feature` in each `period`. `periods` has a row for each `month` of each one."""
+    entries = _entries(bucket, wanted)
+    held = pl.DataFrame({"subject": entries.subject, "code_id": entries.code, "month": _months(entries)})
+    held = held.join(lookup, "code_id").join(periods, "month").select("subject", "feature", "period").unique()
+    return Counts.of(held, ["feature", "period"])
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ also pair comorbidities; a move therefore needs a predecessor that lost, in the 
 """
 
 from functools import partial
+from itertools import chain
+from math import floor
 
 import numpy as np
 import pandas as pd
@@ -37,6 +39,11 @@ _CLEARLY_FALLEN = 0.75
 _CLOSE_TIE = 5.0
 # A feature's fall is hidden if other codes moved into its category, and shows once those are found.
 _MOST_ROUNDS = 3
+# A further predecessor of a merged code must account for this much of it.
+_LEAST_SHARE = 0.05
+
+# By the id of the code that moved.
+_Moves = dict[int, list[Move]]
 
 
 def _volumes(counts: pd.DataFrame) -> pd.DataFrame:
@@ -46,13 +53,16 @@ def _volumes(counts: pd.DataFrame) -> pd.DataFrame:
     return counts.assign(z=z, expected=expected, gain=counts.after - expected)
 
 
-def _feature_volumes(codes: pd.DataFrame, lookup: pl.DataFrame, moves: dict[int, Move]) -> pd.DataFrame:
+def _feature_volumes(codes: pd.DataFrame, lookup: pl.DataFrame, moves: _Moves) -> pd.DataFrame:
     """By feature, in order, with the codes that have moved counted under their predecessors."""
-    moved = codes.after * pd.Series({code_id: move.share for code_id, move in moves.items()}, codes.index).fillna(0)
-    own = codes[["before"]].assign(after=codes.after - moved).loc[lookup["code_id"].to_numpy()]
+    rows = [
+        (code_id, move.predecessor, move.share * codes.after[code_id]) for code_id in moves for move in moves[code_id]
+    ]
+    moved = pd.DataFrame(rows, columns=["code_id", "predecessor", "entries"]).astype({"entries": float})
+    left = codes.after.sub(moved.groupby("code_id").entries.sum(), fill_value=0)
+    own = codes[["before"]].assign(after=left).loc[lookup["code_id"].to_numpy()]
     counts = own.groupby(lookup["feature"].to_numpy()).sum()
-    gained = moved.groupby({code_id: move.predecessor for code_id, move in moves.items()}).sum()
-    return _volumes(counts.assign(after=counts.after.add(gained, fill_value=0)))
+    return _volumes(counts.assign(after=counts.after.add(moved.groupby("predecessor").entries.sum(), fill_value=0)))
 
 
 def _with_association(pairs: pd.DataFrame, subjects: int) -> pd.DataFrame:
@@ -69,35 +79,65 @@ def _with_association(pairs: pd.DataFrame, subjects: int) -> pd.DataFrame:
     )
 
 
-def choose_moves(pairs: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame) -> dict[int, Move]:
-    """By code id. The strongest pairs go first, each taking from what its predecessor has left to explain."""
-    prior = pairs[pairs.is_own].groupby("code_id").evidence.max()
-    candidates = pairs[~pairs.is_own & (pairs.evidence > _PAIRED_Z)]
-    candidates = candidates.sort_values(["evidence", "feature"], ascending=False).drop_duplicates("code_id")
+def _explains(fall: float, code: pd.Series) -> bool:
+    return bool(code.gain <= 1.5 * fall + 4 * np.sqrt(code.after))
+
+
+def _move(code: pd.Series, predecessor: str, share: float, evidence: float) -> Move:
+    return Move(
+        kind=code.kind,
+        system=code.system,
+        code=code.code,
+        predecessor=predecessor,
+        share=share,
+        evidence=round(evidence, 1),
+        description=describe(code.system, code.code),
+        predecessor_description=describe_feature(predecessor),
+    )
+
+
+def _single_moves(candidates: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame) -> _Moves:
+    """The strongest pairs go first, each taking from what its predecessor has left to explain."""
     unexplained = -fallen.gain
-    is_clear = fallen.after < _CLEARLY_FALLEN * fallen.expected
     moves = {}
-    for pair in candidates[candidates.both >= FEWEST_PEOPLE].itertuples():
+    for pair in candidates.drop_duplicates("code_id").itertuples():
         code = codes.loc[pair.code_id]
-        is_new = code.expected < 0.05 * code.after
-        if is_new and pair.evidence < _BEATS_PRIOR * prior.get(pair.code_id, 0):
-            continue
-        if not is_clear[pair.feature] and not (is_new and pair.odds_ratio > _CLOSE_TIE):
-            continue
-        if code.gain > 1.5 * unexplained[pair.feature] + 4 * np.sqrt(code.after):
-            continue
-        unexplained[pair.feature] -= code.gain
-        moves[pair.code_id] = Move(
-            kind=code.kind,
-            system=code.system,
-            code=code.code,
-            predecessor=pair.feature,
-            share=1.0 if is_new else round(code.gain / code.after, 2),
-            evidence=round(pair.evidence, 1),
-            description=describe(code.system, code.code),
-            predecessor_description=describe_feature(pair.feature),
-        )
+        is_tied = fallen.is_clear[pair.feature] or (code.is_new and pair.odds_ratio > _CLOSE_TIE)
+        if is_tied and pair.beats_prior and pair.both >= FEWEST_PEOPLE and _explains(unexplained[pair.feature], code):
+            unexplained[pair.feature] -= code.gain
+            share = 1.0 if code.is_new else round(code.gain / code.after, 2)
+            moves[pair.code_id] = [_move(code, pair.feature, share, pair.evidence)]
     return moves
+
+
+def _merged_moves(candidates: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame, singles: _Moves) -> _Moves:
+    """New codes that replaced several features, which share the code in proportion to their falls."""
+    successors = {moves[0].predecessor: code_id for code_id, moves in singles.items()}
+    is_close = candidates.beats_prior & (candidates.both >= FEWEST_PEOPLE) & (candidates.odds_ratio > _CLOSE_TIE)
+    is_free = candidates.feature.map(successors).fillna(candidates.code_id) == candidates.code_id
+    pairs = candidates[is_close & is_free & candidates.feature.map(fallen.is_clear)].drop_duplicates("feature")
+    moves = {}
+    for code_id, tied in pairs.assign(fall=-pairs.feature.map(fallen.gain)).groupby("code_id"):
+        code = codes.loc[code_id]
+        parts = tied[tied.fall > _LEAST_SHARE * code.gain]
+        if len(parts) > 1 and code.is_new and _explains(parts.fall.sum(), code):
+            # Rounded down, so that the shares never add up to more than 1.
+            moves[code_id] = [
+                _move(code, part.feature, floor(100 * part.fall / parts.fall.sum()) / 100, part.evidence)
+                for part in parts.itertuples()
+            ]
+    return moves
+
+
+def _choose_moves(pairs: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame) -> _Moves:
+    prior = pairs.code_id.map(pairs[pairs.is_own].groupby("code_id").evidence.max()).fillna(0)
+    pairs = pairs.assign(beats_prior=~pairs.code_id.map(codes.is_new) | (pairs.evidence >= _BEATS_PRIOR * prior))
+    candidates = pairs[~pairs.is_own & (pairs.evidence > _PAIRED_Z)].sort_values(
+        ["evidence", "feature"], ascending=False
+    )
+    fallen = fallen.assign(is_clear=fallen.after < _CLEARLY_FALLEN * fallen.expected)
+    singles = _single_moves(candidates, codes, fallen)
+    return singles | _merged_moves(candidates, codes, fallen, singles)
 
 
 def _pair_table(found: counting.Pairs, lookup: pl.DataFrame, names: pl.Series) -> pd.DataFrame:
@@ -119,16 +159,17 @@ def run(cluster: Cluster, job: Job[CrosswalkRequest]) -> CrosswalkResult:
     wanted = Wanted(stored["kind"].is_in(request.kinds).to_numpy(), known_by=until)
 
     job.progress("counting codes on both sides of the change", 0, 2)
-    before, after = cluster.add_up(buckets, partial(counting.stayers_entries, wanted, window))
+    before, after = cluster.add_up(buckets, partial(counting.panels, wanted, [window]))[window][:, counting.STAYERS]
     counted = stored.with_columns(before=before, after=after).filter(before + after > 0)
     lookup = feature_lookup(counted, request.kinds, request.code_length)
     codes = _volumes(counted.to_pandas().set_index("id"))
+    codes["is_new"] = codes.expected < 0.05 * codes.after
     names = lookup["feature"].unique().sort()
     numbered = lookup.with_columns(pl.col("feature").cast(pl.Enum(names)).to_physical().cast(pl.Int32))
     has_risen = (codes.gain > 0.25 * codes.expected + _CHANGED_Z * np.sqrt(codes.expected + 1)) & (codes.kind != "lab")
 
     job.progress("pairing old and new codes", 1, 2)
-    moves: dict[int, Move] = {}
+    moves: _Moves = {}
     tried = np.zeros(len(names), bool)
     for _ in range(_MOST_ROUNDS):
         features = _feature_volumes(codes, lookup, moves)
@@ -138,7 +179,7 @@ def run(cluster: Cluster, job: Job[CrosswalkRequest]) -> CrosswalkResult:
             break
         candidates = counting.Candidates(numbered, is_open, has_fallen)
         found = cluster.add_up(buckets, partial(counting.pairs, wanted, window, candidates))
-        moves |= choose_moves(_pair_table(found, numbered, names), codes, features[has_fallen])
+        moves |= _choose_moves(_pair_table(found, numbered, names), codes, features[has_fallen])
         tried |= has_fallen
-    best_first = sorted(moves.values(), key=lambda move: -(move.evidence or 0))
+    best_first = sorted(chain(*moves.values()), key=lambda move: -(move.evidence or 0))
     return CrosswalkResult(date=request.date, moves=best_first)

@@ -1,6 +1,6 @@
 """The drift stage: when the whole population's codes changed, which ones did, and whether patients or coding moved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from typing import Literal
@@ -17,14 +17,15 @@ from stablerisk.shared.privacy import FEWEST_PEOPLE
 from stablerisk.shared.ragged import LAST_DAY
 from stablerisk.shared.stages.drift import Change, DriftRequest, DriftResult, MovedCode
 from stablerisk.shared.storage import tables
-from stablerisk.shared.storage.buckets import Wanted, list_buckets, read_codes
+from stablerisk.shared.storage.buckets import Bucket, Wanted, list_buckets, read_codes
 from stablerisk.spark_jobs.cluster import Cluster
 from stablerisk.spark_jobs.drift import change_points, counting
-from stablerisk.spark_jobs.drift.counting import Panel, Window
+from stablerisk.spark_jobs.drift.counting import Window
 from stablerisk.spark_jobs.features import feature_lookup
 
 _PANEL_MONTHS = 6
 _MOST_CHANGES = 5
+_CHARTED_CODES = 6
 # A part of a change is named when it is this many times its size on a quiet date.
 _TIMES_USUAL = 2.0
 
@@ -54,18 +55,16 @@ def _suspect(scan: change_points.Scan, month: pd.Period, until: date) -> _Suspec
     return _Suspect(month, around(month), None if control is None else around(control))
 
 
-def _within_and_between(panel: Panel, lookup: pl.DataFrame) -> tuple[float, float]:
+def _within_and_between(panel: np.ndarray, lookup: pl.DataFrame) -> tuple[float, float]:
     ids = lookup["code_id"].to_numpy()
     columns = {
-        (after, stayer): panel.entries[int(after), int(stayer), ids]
-        for after in (False, True)
-        for stayer in (False, True)
+        (after, stayer): panel[int(after), int(stayer), ids] for after in (False, True) for stayer in (False, True)
     }
     return change_points.within_and_between(pd.DataFrame(columns).groupby(lookup["feature"].to_numpy()).sum())
 
 
 def _kinds(
-    suspect: _Suspect, panels: dict[Window, Panel], lookup: pl.DataFrame
+    suspect: _Suspect, panels: dict[Window, np.ndarray], lookup: pl.DataFrame
 ) -> list[Literal["coding", "population"]]:
     if suspect.control is None:
         return []
@@ -78,17 +77,45 @@ def _kinds(
     return [kind for kind, ratio in times_usual.items() if ratio > _TIMES_USUAL]
 
 
-def _change(scan: change_points.Scan, suspect: _Suspect, panels: dict[Window, Panel], lookup: pl.DataFrame) -> Change:
-    moved = scan.changed_codes(suspect.month)
+def _people(
+    cluster: Cluster, buckets: list[Bucket], wanted: Wanted, lookup: pl.DataFrame, scan: change_points.Scan
+) -> pd.DataFrame:
+    """Features by periods: the people who had the codes that moved, in each month and on each side of a change."""
+    assert wanted.codes is not None
+    months = scan.monthly.index
+    periods = {str(month): [month] for month in months}
+    moved: set[str] = set()
+    for change in scan.changes()[:_MOST_CHANGES]:
+        periods[f"before {change}"] = months[months < change][-change_points.WINDOW_MONTHS :]
+        periods[f"after {change}"] = months[months >= change][: change_points.WINDOW_MONTHS]
+        moved.update(scan.changed_codes(change).feature)
+    rows = [(name, month.ordinal) for name, its_months in periods.items() for month in its_months]
+    calendar = pl.DataFrame(rows, {"period": pl.Enum(list(periods)), "month": pl.Int64}, orient="row")
+    lookup = lookup.filter(pl.col("feature").is_in(moved)).cast({"feature": pl.Enum(sorted(moved))})
+    of_moved = replace(wanted, codes=np.isin(np.arange(len(wanted.codes)), lookup["code_id"]))
+    counts = cluster.add_up(buckets, partial(counting.people, of_moved, lookup, calendar)).table
+    table = counts.cast({"feature": pl.String, "period": pl.String}).to_pandas()
+    table = table.pivot(index="feature", columns="period", values="count")
+    return table.reindex(index=sorted(moved), columns=list(periods)).fillna(0).astype(int)
+
+
+def _change(
+    scan: change_points.Scan, month: pd.Period, kinds: list[Literal["coding", "population"]], people: pd.DataFrame
+) -> Change:
+    moved = scan.changed_codes(month)
+    moved = moved.assign(
+        **{f"people_{side}": moved.feature.map(people[f"{side} {month}"]) for side in ("before", "after")}
+    )
     # A few patients' many visits must not name their code.
-    common = lookup.filter(panels[suspect.window].subjects[lookup["code_id"]] >= FEWEST_PEOPLE)
-    moved = moved[moved.feature.isin(common["feature"].to_list())]
+    moved = moved[(moved.people_before >= FEWEST_PEOPLE) | (moved.people_after >= FEWEST_PEOPLE)]
+    charted = moved.feature[:_CHARTED_CODES]
     return Change(
-        date=suspect.month.start_time.date(),
-        score=scan.scores[suspect.month],
-        kinds=_kinds(suspect, panels, lookup),
+        date=month.start_time.date(),
+        score=scan.scores[month],
+        kinds=kinds,
         codes=[MovedCode(**code, description=describe_feature(code["feature"])) for code in moved.to_dict("records")],
-        monthly_counts=scan.monthly[moved.feature[:6]].to_dict("list"),
+        monthly_counts=scan.monthly[charted].to_dict("list"),
+        monthly_people=people.loc[charted, scan.monthly.index.astype(str)].T.to_dict("list"),
     )
 
 
@@ -119,9 +146,13 @@ def run(cluster: Cluster, job: Job[DriftRequest]) -> DriftResult:
     scan = change_points.Scan(monthly)
     suspects = [_suspect(scan, month, request.until) for month in scan.changes()[:_MOST_CHANGES]]
     windows = list({window for each in suspects for window in (each.window, each.control) if window})
-    panels = cluster.add_up(buckets, partial(counting.panels, wanted, windows)) if windows else {}
+    changes = []
+    if suspects:
+        panels = cluster.add_up(buckets, partial(counting.panels, wanted, windows))
+        people = _people(cluster, buckets, wanted, lookup, scan)
+        changes = [_change(scan, each.month, _kinds(each, panels, lookup), people) for each in suspects]
     return DriftResult(
-        changes=[_change(scan, suspect, panels, lookup) for suspect in suspects],
+        changes=changes,
         months=[str(month) for month in monthly.index],
         monthly_totals=monthly.sum(axis=1).to_list(),
         scores=scan.scores.to_list(),
