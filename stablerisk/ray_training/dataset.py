@@ -11,6 +11,7 @@ from upath import UPath
 from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.fitting import censoring
 from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.history_length import history_days_for
 from stablerisk.ray_training.fitting.learners.tabular import column_names, design_matrix
 from stablerisk.ray_training.fitting.task import fitting_rows, known_labels
 from stablerisk.ray_training.fitting.vocabulary_learning import learn_vocabulary
@@ -71,7 +72,7 @@ def load(fit: Fit, workspace: UPath) -> Dataset:
     train = fitting.where((fitting["split"] == "train") & (fitting.loss_weights(fit.train.survival) > 0))
     if not len(train):
         raise InputError("The cohort has no training row with a matured label, from which to learn the vocabulary.")
-    vocabulary = learn_vocabulary([train], fit.features, None, group)
+    vocabulary = learn_vocabulary([train], fit.features, None, group, history_days_for(fit, rows, group))
     examples = vocabulary.encode(rows)
     table = rows.table
     is_fitted_on = table.split.isin(["train", "valid", "adapt"])

@@ -111,10 +111,10 @@ def test_predict_reads_frames_as_ingest_reads_files(trained, frames, spelling):
     np.testing.assert_allclose(respelt.probability, model.predict(events, subjects, DATES[-1]).probability)
 
 
-@pytest.mark.parametrize(("column", "value"), [("subject_id", "someone"), ("kind", "dx")])
-def test_predict_refuses_what_matches_nothing(trained, frames, column, value):
+@pytest.mark.parametrize(("column", "value", "cause"), [("subject_id", "someone", "ids"), ("kind", "dx", "kind")])
+def test_predict_refuses_what_matches_nothing(trained, frames, column, value, cause):
     events, subjects = frames
-    with pytest.raises(InputError, match=column):
+    with pytest.raises(InputError, match=cause):
         stablerisk.load_model(trained["model"]).predict(events.assign(**{column: value}), subjects, DATES[-1])
 
 

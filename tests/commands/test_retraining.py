@@ -44,7 +44,8 @@ def cohorts():
 
 
 def spoil(model):
-    spoilt = replace(stablerisk.load_model(model), slope=0.2)
+    """Its risks are far too alike. Their level stays, or the run would suspect the data."""
+    spoilt = replace(stablerisk.load_model(model), slope=0.2, intercept=-2.7)
     save_model(spoilt, UPath(model))
 
 
@@ -82,6 +83,20 @@ def test_a_line_of_models(first, served):
     history = stablerisk.history(served)
     assert [entry["action"] for entry in history["history"]] == ["promoted", "kept", "promoted", "rolled_back"]
     assert "rolled_back" in terminal.describe("history", history)
+
+
+def test_the_risks_do_not_grow_with_the_histories(first, served):
+    """The model saw a year and a half of visits at most, and by the last date people have three years'."""
+    events = read(first[1]["events"])
+    diabetic = events.subject_id[events.code == "25000"]
+
+    def served_over_true(day):
+        risks = read(stablerisk.score(served, day)["predictions"])
+        truth = -np.expm1(-180 / np.where(risks.subject_id.isin(diabetic), 1100, 20 * 1100))
+        return risks.probability.mean() / truth.mean()
+
+    assert served_over_true("2014-12-31") == pytest.approx(served_over_true("2014-02-01"), rel=0.05)
+    assert stablerisk.load_model(first[1]["model"]).vocabulary.history_days == 548
 
 
 def test_only_the_cohorts_of_promoted_models_and_of_the_latest_runs_stay(first, served):
@@ -174,7 +189,7 @@ def test_a_retrained_model_s_card_and_folder(first):
     assert "<dd>The first model.</dd>" in card and f"known after {FIRST_RUN}" in card
     assert not re.search(r"(Precision|Recall)</td><td>0\.000", card)
     assert first[1]["contest"]["metrics"]["retrained"]["recall"] > 0
-    (line,) = first[0].glob("workspace/lines/*.json")
+    (line,) = first[0].glob(f"workspace/lines/{'?' * 16}.json")
     sampled = json.loads(line.read_text())["sample"][0]["id_hash"]
     assert "731000" not in line.read_text()
     assert not any(sampled.encode() in path.read_bytes() for path in model.iterdir())

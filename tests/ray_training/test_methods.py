@@ -58,7 +58,7 @@ def test_every_method_changes_every_backbone_s_model(backbone, monkeypatch, tmp_
     plain = logits.pop("none")
     assert [method for method, found in logits.items() if np.abs(found - plain).max() < 1e-4] == []
 
-    pretraining = Pretraining(*(for_fitting(rows.where(rows["split"] == each)) for each in ("test_post", "valid")), 180)
+    pretraining = Pretraining(*(for_fitting(rows.where(rows["split"] == each)) for each in ("adapt", "valid")), 180)
     pretrained = METHODS["none"](make_task(rows, settings=settings, pretraining=pretraining))
     assert np.abs(pretrained.model.logits(rows) - plain).max() > 1e-4
     save_model(pretrained.model, UPath(tmp_path))

@@ -230,8 +230,8 @@ def test_a_cohort_is_described_in_sentences():
     assert describe(found) == [
         "A subject has a row each time they have a hospital admission. A stay counts on the day of discharge.",
         "Subjects must be aged 18 or more and have had at least 1 visit.",
-        "They must have had (either a primary code for hcc (ICD-9-CM 155.0; ICD-10-CM C22.0) in inpatient care, "
-        "or a code among ICD-9-CM 250.x0 on 2 different days) in the last 730 days.",
+        "They must have had (either a primary code for hepatocellular carcinoma (ICD-9-CM 155.0; ICD-10-CM C22.0) "
+        "in inpatient care, or a code among ICD-9-CM 250.x0 on 2 different days) in the last 730 days.",
         "The outcome is a hospital admission, in the 30 days after a row's date.",
         "Inpatient claims that overlap, or follow on the same or the next day, are one admission.",
         "It can recur: having had it leaves no one out.",

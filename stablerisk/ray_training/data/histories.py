@@ -100,6 +100,12 @@ class Rows:
         )
         return (np.maximum(start, end - max_visits) if max_visits else start), end
 
+    def history_days(self) -> np.ndarray:
+        """From each row's first visit to its date, counting both. It is 0 without a visit."""
+        start, end = self.window()
+        first_day = np.append(self.histories.days, 0)[start]
+        return np.where(end > start, self["day"] - first_day + 1, 0).astype(np.int64)
+
     def numbers(self, names: Sequence[str], order: np.ndarray | slice = slice(None)) -> Iterator[Found]:
         """Those of `names` that the rows have, some rows at a time."""
         if names and self.histories.numbers.names:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stablerisk.ray_training.data.histories import Rows
-from stablerisk.shared.codes.number_names import is_result
+from stablerisk.shared.codes.number_names import is_result, is_total_ever
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,13 @@ def when_absent(scales: dict[str, Scale]) -> np.ndarray:
     return np.where([is_result(name) for name in scales], np.float32(0), of_zero)
 
 
-def number_inputs(rows: Rows, scales: dict[str, Scale]) -> np.ndarray:
-    """Rows x `scales`."""
+def number_inputs(rows: Rows, scales: dict[str, Scale], history_days: int | None = None) -> np.ndarray:
+    """Rows x `scales`. The care of a record that is longer than `history_days` is cut to that share of it."""
     centre, spread = _columns(scales)
     inputs = np.tile(when_absent(scales), (len(rows), 1))
+    is_of_whole_record = np.array([is_total_ever(name) for name in scales], bool)
+    share = history_days / np.maximum(rows.history_days(), history_days) if history_days else np.ones(len(rows))
     for found in rows.numbers(list(scales)):
-        inputs[found.row, found.column] = _scaled(found.value, centre[found.column], spread[found.column])
+        value = found.value * np.where(is_of_whole_record[found.column], share[found.row], 1).astype(np.float32)
+        inputs[found.row, found.column] = _scaled(value, centre[found.column], spread[found.column])
     return inputs

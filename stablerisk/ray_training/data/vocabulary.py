@@ -23,7 +23,7 @@ UNKNOWN = "(unknown code)"
 AGE = "age"
 UNKNOWN_AGE = "age unknown"
 SEX = "sex=M"
-_STORED = ("tokens", "lookup", "bin_edges", "categories", "muted")
+_STORED = ("tokens", "lookup", "bin_edges", "categories", "muted", "history_days")
 
 
 def scaled_age(years: np.ndarray) -> np.ndarray:
@@ -60,6 +60,8 @@ class Vocabulary:
     crosswalk: Crosswalk | None = None
     format: int = FORMAT
     numbers: dict[str, Scale] = field(default_factory=dict)
+    # Older visits are not read.
+    history_days: int | None = None
     _encoded: WeakKeyDictionary[Histories, tuple[Visits, np.ndarray]] = field(
         default_factory=WeakKeyDictionary, repr=False, init=False
     )
@@ -151,7 +153,8 @@ class Vocabulary:
 
     def unknown_codes(self, rows: Rows) -> np.ndarray:
         """How many codes of the rows' histories the model does not know, and how many there are."""
-        unknown, known = rows.times_used(self.features.max_visits).astype(float) @ self._recoded(rows.histories)[1]
+        used = rows.times_used(self.features.max_visits, self.history_days)
+        unknown, known = used.astype(float) @ self._recoded(rows.histories)[1]
         return np.array([unknown, unknown + known])
 
     @property
@@ -173,8 +176,8 @@ class Vocabulary:
         return self._inputs(rows)
 
     def _inputs(self, rows: Rows) -> Examples:
-        start, end = rows.window(self.features.max_visits)
-        static = np.hstack([self._demographics(rows.table), number_inputs(rows, self.numbers)])
+        start, end = rows.window(self.features.max_visits, self.history_days)
+        static = np.hstack([self._demographics(rows.table), number_inputs(rows, self.numbers, self.history_days)])
         return Examples.of_inputs(self.visits(rows.histories), start, end, rows["day"], static)
 
     def encode_for_fitting(self, rows: Rows, horizon_days: int, survival: bool) -> Examples:

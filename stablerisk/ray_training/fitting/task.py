@@ -93,6 +93,8 @@ class Task:
     settings: Train
     horizon_days: int
     lookback_days: int | None = None
+    # How far back the models read.
+    history_days: int | None = None
     context: Context = field(default_factory=Context)
     crosswalk: Crosswalk | None = None
     # Loads the eligible population, for a cohort whose own rows do not stand for it.
@@ -157,7 +159,6 @@ class Task:
         crosswalk: Crosswalk | None = None,
         settings: Train | None = None,
         start: Fitted | None = None,
-        vocabulary: Vocabulary | None = None,
     ) -> Fitted:
         """Fit a backbone, or go on from `start`. A name stands for one fit, which is done once."""
         if name in self._fits:
@@ -171,7 +172,7 @@ class Task:
             vocabulary = start.model.vocabulary
             learners = copy.deepcopy(start.learners)
         else:
-            vocabulary = vocabulary or learn_vocabulary(sets, self.features, crosswalk, self.group)
+            vocabulary = learn_vocabulary(sets, self.features, crosswalk, self.group, self.history_days)
             learners = {each: make_learner(vocabulary.shape, its) for each, its in candidates(settings).items()}
         finetunes = not earlier or not settings.pretrain or settings.pretrain.finetune
         pretrained = start.pretrained if start else None

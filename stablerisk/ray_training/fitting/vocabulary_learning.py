@@ -23,9 +23,10 @@ _CATEGORIES = ("race", "marital_status")
 class _Holders:
     """Which people have which source codes, within the rows' histories."""
 
-    def __init__(self, rows: Rows, max_visits: int, crosswalk: Crosswalk | None) -> None:
+    def __init__(self, rows: Rows, vocabulary: Vocabulary) -> None:
+        crosswalk = vocabulary.crosswalk
         histories = rows.histories
-        used = np.flatnonzero(rows.times_used(max_visits))
+        used = np.flatnonzero(rows.times_used(vocabulary.features.max_visits, vocabulary.history_days))
         # A person may have several histories.
         person, ids = pd.factorize(rows["subject_id"])
         person_of_history = np.zeros(rows["subject"].max(initial=0) + 1, np.int64)
@@ -62,7 +63,7 @@ class _Census:
     """The number of people under each name, over all sets and workers."""
 
     def __init__(self, sets: list[Rows], vocabulary: Vocabulary, group: Group) -> None:
-        self.holders = [_Holders(rows, vocabulary.features.max_visits, vocabulary.crosswalk) for rows in sets]
+        self.holders = [_Holders(rows, vocabulary) for rows in sets]
         self.crosswalk = vocabulary.crosswalk
         self.code_groups = vocabulary.groups_of_predecessor
         self.group = group
@@ -118,8 +119,11 @@ def _people_by_value(sets: list[Rows], values: Callable[[pd.DataFrame], pd.Serie
     return _combined([rows.table.groupby(values(rows.table)).subject_id.nunique() for rows in sets], group)
 
 
-def learn_vocabulary(sets: list[Rows], features: Features, crosswalk: Crosswalk | None, group: Group) -> Vocabulary:
-    vocabulary = Vocabulary(features, [], {}, {}, {}, crosswalk=crosswalk, numbers=learn_scales(sets, features, group))
+def learn_vocabulary(
+    sets: list[Rows], features: Features, crosswalk: Crosswalk | None, group: Group, history_days: int | None = None
+) -> Vocabulary:
+    numbers = learn_scales(sets, features, group)
+    vocabulary = Vocabulary(features, [], {}, {}, {}, crosswalk=crosswalk, numbers=numbers, history_days=history_days)
     census = _Census(sets, vocabulary, group)
     by_rule = dict(zip(lookup_keys(census.codes), vocabulary.names_by_rule(census.codes), strict=True))
     common_codes = _common(census.people(lambda codes: [(key,) for key in lookup_keys(codes)]))

@@ -15,6 +15,7 @@ from stablerisk.ray_training.data.loading import load_rows
 from stablerisk.ray_training.evaluation import performance
 from stablerisk.ray_training.fitting import censoring
 from stablerisk.ray_training.fitting.group import Group
+from stablerisk.ray_training.fitting.history_length import history_days_for
 from stablerisk.ray_training.fitting.loop import Checkpoint, Context
 from stablerisk.ray_training.fitting.paired import labelled
 from stablerisk.ray_training.fitting.recalibration import recalibrate
@@ -132,6 +133,7 @@ class Experiment:
             settings=fit.train,
             horizon_days=fit.horizon_days,
             lookback_days=fit.lookback_days,
+            history_days=history_days_for(fit, self.rows, self.context.group),
             context=replace(self.context, seed=fit.train.seed or 0),
             crosswalk=_crosswalk(fit),
             population=partial(self._population, fit.population) if fit.population else None,
@@ -163,6 +165,7 @@ class Experiment:
             ],
             training_rows=int(self.context.group.sum(in_loss.sum())),
             vocabulary_size=len(vocabulary.tokens) - 1,
+            history_days=vocabulary.history_days,
             censoring_modelled=self.censoring_modelled,
             pretrained=fitted.pretrained,
             selection=fitted.selection,

@@ -46,6 +46,10 @@ def is_number(name: str) -> bool:
     return name.partition(":")[0] in (CARE, *get_args(Statistic))
 
 
+def is_total_ever(name: str) -> bool:
+    return name.startswith(f"{CARE}:") and name.endswith(":ever")
+
+
 def origin(name: str) -> str:
     """
     >>> origin("care:paid:30d"), origin("trend:lab:loinc:1742-6 [U/L]"), origin("latest:table:frailty")

@@ -149,6 +149,7 @@ class Procedure(Result):
     members: list[Member]
     training_rows: int
     vocabulary_size: int
+    history_days: int | None = None
     # Whether the weights for censoring depend on the record, and not on the date alone.
     censoring_modelled: bool
     pretrained: Pretrained | None = None
