@@ -44,7 +44,7 @@ def cohorts():
 
 
 def spoil(model):
-    """Its risks are far too alike. Their level stays, or the run would suspect the data."""
+    """Its risks are far too alike. They are not too high, or the run would suspect the data."""
     spoilt = replace(stablerisk.load_model(model), slope=0.2, intercept=-2.7)
     save_model(spoilt, UPath(model))
 
@@ -68,7 +68,7 @@ def test_a_line_of_models(first, served):
     risks = read(scored["predictions"])
     assert set(risks.model_version) == {version} and risks.subject_id.is_unique
     assert len(risks) == scored["rows"] > 1000 and 0.02 < risks.probability.mean() < 0.06
-    assert (scored["retraining"], scored["warnings"][-1:]) == (None, again["warnings"][-1:])
+    assert scored["retraining"] is None and "as of 2014-04-15 raised an alert" in scored["warnings"][-1]
     for command in (stablerisk.score, stablerisk.retrain):
         with pytest.raises(InputError, match="saw"):
             command(served, "2013-12-01")

@@ -92,7 +92,7 @@ def test_the_batch_and_rate_follow_the_cohort_workers_and_device_unless_the_batc
 
 def test_patience_grows_where_one_pass_shortens_an_epoch():
     sizes = [(9000, 9000), (90_000, 10_000), (9_000_000, 1_000_000)]
-    assert [schedule_for(Train(), rows, histories, 256).slowness for rows, histories in sizes] == [1, 3, 1]
+    assert [schedule_for(Train(), rows, histories, 256).slowness for rows, histories in sizes] == [1, 9, 1]
 
 
 def test_workers_take_their_long_batches_at_the_same_step():

@@ -126,7 +126,7 @@ class Trainer:
             for vectors in self.code_vectors:
                 squared = self.optimiser.state[vectors]["exp_avg_sq"]
                 shrink_codes(vectors, squared, schedule.learning_rate, self.settings.sparsity, schedule.pass_steps)
-            span = max(schedule.epoch_steps * schedule.slowness, FEWEST_STEPS)
+            span = max(schedule.epoch_steps, FEWEST_STEPS)
             torch._foreach_lerp_(*self.pairs, max(2 / span, 4 / (number + 4)))
 
     def run_epoch(self, epoch: int) -> None:

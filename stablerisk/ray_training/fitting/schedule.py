@@ -22,7 +22,7 @@ FEWEST_STEPS = 20
 class Schedule:
     pass_steps: int
     epoch_steps: int
-    # The patience and the running average span this many times their usual epochs.
+    # The patience is this many times its usual epochs.
     slowness: int
     learning_rate: float
     weight_decay: float
@@ -43,20 +43,25 @@ def schedule_for(settings: Train, rows: int, histories: int, most_histories: int
     [50, 100, 245]
     >>> schedule_for(Train(), 51_200, 51_200, 4096).learning_rate
     0.006
+    >>> round(schedule_for(Train(), 9 * 12_800, 12_800, 256).learning_rate, 3)
+    0.009
     """
     pass_steps = math.ceil(rows / (settings.batch_size or BASE_BATCH))
+    # Row by row, an epoch would read a subject once for each date. One pass has fewer steps in which to learn as much.
+    most_read = _MOST_STEPS * BASE_BATCH
+    readings = min(rows, most_read) / min(histories, most_read)
     growth = 1.0
+    learning_rate = settings.learning_rate
     if settings.batch_size is None:
         pass_steps = min(pass_steps, max(math.ceil(histories / most_histories), _FEWEST_PASS_STEPS))
         growth = max(histories / pass_steps / BASE_BATCH, 1)
+        steps_saved = rows / BASE_BATCH / growth / pass_steps
+        learning_rate *= math.sqrt(growth * max(min(readings, steps_saved), 1))
     most_steps = max(round(_MOST_STEPS / growth), _MOST_STEPS_OF_LARGE_BATCHES)
-    # Row by row, an epoch would read a subject once for each date. One pass learns less, and may stall for longer.
-    most_read = _MOST_STEPS * BASE_BATCH
-    readings = min(rows, most_read) / min(histories, most_read)
     return Schedule(
         pass_steps=pass_steps,
         epoch_steps=min(max(pass_steps, FEWEST_STEPS // 4), most_steps),
-        slowness=round(math.sqrt(readings)),
-        learning_rate=settings.learning_rate * math.sqrt(growth),
+        slowness=math.ceil(readings),
+        learning_rate=learning_rate,
         weight_decay=settings.weight_decay * math.sqrt(growth),
     )
