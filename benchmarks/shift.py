@@ -79,10 +79,12 @@ def print_tables(found):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("benchmarks/work"))
-    parser.add_argument("--worlds", type=int, nargs="*", default=[11, 12], help="world 0 was used in development")
+    parser.add_argument(
+        "--worlds", type=int, nargs="*", default=[13, 14, 15], help="0, 11 and 12 were used in development"
+    )
     parser.add_argument("--patients", type=int, default=100_000)
     parser.add_argument("--scenarios", nargs="+", default=list(SCENARIOS), choices=SCENARIOS)
-    parser.add_argument("--methods", nargs="+", default=["crosswalk", "auto"], choices=METHODS)
+    parser.add_argument("--methods", nargs="+", default=["auto"], choices=METHODS)
     parser.add_argument("--meps", type=Path, help="the folder of examples/meps_shift.yaml")
     options = parser.parse_args()
     work = options.work.resolve()

@@ -39,7 +39,8 @@ _CLEARLY_FALLEN = 0.75
 _CLOSE_TIE = 5.0
 # A feature's fall is hidden if other codes moved into its category, and shows once those are found.
 _MOST_ROUNDS = 3
-# A further predecessor of a merged code must account for this much of it.
+# One predecessor of a merged code must have a close tie. The others need only this, and to account for this share.
+_LOOSE_TIE = 2.0
 _LEAST_SHARE = 0.05
 
 # By the id of the code that moved.
@@ -113,14 +114,15 @@ def _single_moves(candidates: pd.DataFrame, codes: pd.DataFrame, fallen: pd.Data
 def _merged_moves(candidates: pd.DataFrame, codes: pd.DataFrame, fallen: pd.DataFrame, singles: _Moves) -> _Moves:
     """New codes that replaced several features, which share the code in proportion to their falls."""
     successors = {moves[0].predecessor: code_id for code_id, moves in singles.items()}
-    is_close = candidates.beats_prior & (candidates.both >= FEWEST_PEOPLE) & (candidates.odds_ratio > _CLOSE_TIE)
+    is_close = candidates.beats_prior & (candidates.both >= FEWEST_PEOPLE) & (candidates.odds_ratio > _LOOSE_TIE)
     is_free = candidates.feature.map(successors).fillna(candidates.code_id) == candidates.code_id
     pairs = candidates[is_close & is_free & candidates.feature.map(fallen.is_clear)].drop_duplicates("feature")
     moves = {}
     for code_id, tied in pairs.assign(fall=-pairs.feature.map(fallen.gain)).groupby("code_id"):
         code = codes.loc[code_id]
         parts = tied[tied.fall > _LEAST_SHARE * code.gain]
-        if len(parts) > 1 and code.is_new and _explains(parts.fall.sum(), code):
+        adds_up = _explains(parts.fall.sum(), code) and parts.fall.sum() < 1.5 * code.gain
+        if len(parts) > 1 and code.is_new and adds_up and parts.odds_ratio.max() > _CLOSE_TIE:
             # Rounded down, so that the shares never add up to more than 1.
             moves[code_id] = [
                 _move(code, part.feature, floor(100 * part.fall / parts.fall.sum()) / 100, part.evidence)
