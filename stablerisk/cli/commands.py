@@ -53,6 +53,19 @@ def _plain(name: str) -> Callable[..., None]:
     return command
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"stablerisk {stablerisk.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Typer takes the options that come before a command from here."""
+
+
 @app.command()
 def init(
     path: Annotated[str | None, typer.Argument(help="The folder of raw files.")] = None,

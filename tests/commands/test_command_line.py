@@ -19,6 +19,10 @@ from tests.studies import read
 COMMAND = str(Path(sys.executable).parent / "stablerisk")
 
 
+def test_the_version_is_printed():
+    assert subprocess.check_output([COMMAND, "--version"], text=True) == f"stablerisk {stablerisk.__version__}\n"
+
+
 def test_help_imports_no_engine():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "stablerisk", "--help"], capture_output=True, text=True
