@@ -1,6 +1,7 @@
 """One outcome and seed: the default, its members and boosting on counts, each scored on the same test rows."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -59,4 +60,5 @@ def fit_default(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
 
 def fit_counts(study: stablerisk.Study, workspace: Path) -> pl.DataFrame:
     experiment = experiment_of(_counts_study(study), workspace)
-    return _with_risks(tested_rows(experiment), {"counts": fit_model(experiment.task()).model})
+    of_whole_histories = replace(experiment.task(), history_days=None)
+    return _with_risks(tested_rows(experiment), {"counts": fit_model(of_whole_histories).model})

@@ -2,6 +2,7 @@
 
 import hashlib
 import sysconfig
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,7 +13,9 @@ _INSTALLED = {Path(sysconfig.get_path(name)).resolve() for name in ("purelib", "
 
 def _code_of(plugin: str) -> list[Path]:
     """The folder of its top package, or the one file of a module. Nothing if it is installed on a cluster alone."""
-    spec = find_spec(plugin.partition(":")[0].partition(".")[0])
+    top = plugin.partition(":")[0].partition(".")[0]
+    # Ray's workers also import from the current folder.
+    spec = find_spec(top) or PathFinder.find_spec(top, [str(Path.cwd())])
     if spec is None:
         return []
     places = spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else [])

@@ -86,6 +86,15 @@ def test_a_class_that_will_not_do_is_refused_with_the_reason(settings, message):
         fitted(settings)
 
 
+def test_an_edit_to_code_in_the_current_folder_changes_the_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    digests = set()
+    for code in ("width = 1", "width = 2"):
+        (tmp_path / "beside_the_study.py").write_text(code)
+        digests.add(code_digest(("beside_the_study:Model",)))
+    assert len(digests) == 2
+
+
 def test_own_code_travels_to_a_cluster_and_an_edit_to_it_changes_the_key(tmp_path, monkeypatch):
     module = tmp_path / "their_module.py"
     module.write_text("raise SystemExit")
