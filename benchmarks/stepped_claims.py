@@ -70,7 +70,7 @@ class SteppedClaims:
         claims = claims.assign(SVCDATE=START + day, PDDATE=START + paid)[paid < DAYS]
         claims.to_parquet(folder / "outpatient.parquet", index=False)
         people = {"ENROLID": ids, "DOBYR": 1955, "SEX": rng.integers(1, 3, self.patients)}
-        pd.DataFrame(people | {"DTSTART": START, "DTEND": START + DAYS - 1}).to_parquet(folder / "enrolment.parquet")
+        pd.DataFrame(people | {"DTSTART": START, "DTEND": START + DAYS}).to_parquet(folder / "enrolment.parquet")
 
     def true_risk(self, day):
         """By subject id, in an average season."""
