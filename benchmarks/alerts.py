@@ -129,6 +129,7 @@ def main():
     with stablerisk.keep_engines(InProcessEngines()):
         for seed in given.seeds:
             work = given.work.resolve() / f"alerts-{given.what}-{seed}"
+            shutil.rmtree(work, ignore_errors=True)
             if given.what == "counts":
                 counts(seed, given.replays)
             elif given.what == "surge":
