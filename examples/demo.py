@@ -10,7 +10,7 @@ from stablerisk.cli import evidence, terminal
 STUDY = Path(__file__).with_name("demo.yaml")
 FOLDER = Path(__file__).parents[1] / "demo"
 WORKSPACE = FOLDER / "workspace"
-PATIENTS = 40_000
+PATIENTS = 30_000
 
 
 def say(*lines: str) -> None:

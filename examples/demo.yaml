@@ -4,7 +4,7 @@ source: {format: marketscan, path: ../demo/claims}
 cohort:
   require: [cad]
   outcome: heart_failure
-  design: {kind: landmark, start: 2013-12-31, every_months: 6, horizon_days: 365}
+  design: {kind: landmark, start: 2013-12-31, every_months: 6, horizon_days: 180}
 # The study is not told when the coding changes.
 shift: auto
 evaluate: {bootstrap: 100}
