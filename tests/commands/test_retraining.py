@@ -99,6 +99,17 @@ def test_the_risks_do_not_grow_with_the_histories(first, served):
     assert stablerisk.load_model(first[1]["model"]).vocabulary.history_days == 548
 
 
+def test_a_condition_that_is_written_only_at_the_start_is_never_forgotten(engines, tmp_path):
+    claims = write_clinic(tmp_path / "claims")
+    for path in claims.glob("outpatient_*"):
+        rows = pd.read_csv(path)
+        rows.assign(SVCDATE=rows.SVCDATE.mask(rows.DX1 == 25000, "2012-01-01")).to_csv(path, index=False)
+    run = stablerisk.retrain(clinic_study(claims), FIRST_RUN, tmp_path)
+    risks = read(stablerisk.score(clinic_study(claims), "2014-12-31", tmp_path)["predictions"])
+    is_diabetic = risks.subject_id.isin(read(run["events"]).query("code == '25000'").subject_id)
+    assert risks.probability[is_diabetic].mean() > 5 * risks.probability[~is_diabetic].mean()
+
+
 def test_only_the_cohorts_of_promoted_models_and_of_the_latest_runs_stay(first, served):
     for month in (2, 3, 4):
         latest = stablerisk.retrain(served, date(2014, month, 15))
