@@ -25,6 +25,7 @@ from stablerisk.ray_training.data.histories import Histories
 from stablerisk.ray_training.data.recoding import recode
 from stablerisk.ray_training.monitoring.figures import binned_auroc
 from stablerisk.ray_training.monitoring.level import Series, present_level
+from stablerisk.ray_training.monitoring.outcomes import level_despite_late_claims
 from stablerisk.serving import alerts, volume
 from stablerisk.serving.acknowledgements import AlertLog
 from stablerisk.serving.crosswalk_edits import carried_over, edited_crosswalk, with_earlier_changes
@@ -161,6 +162,16 @@ def test_a_promotion_that_moves_the_level_is_an_alert_of_its_own(ratio, is_told)
     contest = ContestResult(winner="retrained", reason="", risk_ratio=ratio)
     found = alerts.after_contest([], contest, CHANGE, waits=False)
     assert [f"{ratio:.2f} times" in alert.what for alert in found if alert.kind == "outcome"] == [True] * is_told
+
+
+@pytest.mark.parametrize(
+    ("last_complete", "incomplete", "is_off"), [(110, 110, True), (110, 195, False), (200, 110, False)]
+)
+def test_a_fall_must_show_in_complete_months_and_last(last_complete, incomplete, is_off):
+    months = np.arange(41)
+    observed = np.select([months < 36, months < 38], [200, last_complete], incomplete)
+    series = Series(months, observed, np.full(41, 200.0), np.zeros(41))
+    assert level_despite_late_claims(series, months < 38, None)[0].is_off == is_off
 
 
 def test_a_first_model_says_that_its_level_was_moved(served):

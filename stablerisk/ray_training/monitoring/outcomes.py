@@ -99,6 +99,21 @@ def _level(tally: Tally, months: pd.DataFrame, found: Found, set_since: int | No
     )
 
 
+def level_despite_late_claims(
+    series: Series, is_complete: np.ndarray, set_since: int | None
+) -> tuple[Found, np.ndarray]:
+    """With the months that it rests on. Slower payment looks like a fall, so only complete months may show one."""
+    found = present_level(series, set_since)
+    every_month = np.ones_like(is_complete)
+    if found.log_ratio >= 0 or is_complete.all() or not is_complete.any():
+        return found, every_month
+    if set_since is not None and set_since > series.month[is_complete][-1]:
+        return found._replace(is_off=False), every_month
+    of_complete = present_level(series.where(is_complete), set_since)
+    has_passed = of_complete.is_off and not found.is_off
+    return (found, every_month) if has_passed else (of_complete, is_complete)
+
+
 def outcomes(tally: Tally, followed: FollowedRows, level_since: object) -> tuple[list[OutcomeMonth], Level | None]:
     """`level_since` is the model's."""
     months = completed_months(tally, followed)
@@ -109,16 +124,7 @@ def outcomes(tally: Tally, followed: FollowedRows, level_since: object) -> tuple
     columns = (months.index, months.observed / overlap, known / overlap, months.doubt)
     series = Series(*(np.asarray(column) for column in columns))
     set_since = month_number(date.fromisoformat(str(level_since))) if level_since else None
-    found = present_level(series, set_since)
-    used = months
-    # Slower payment looks like a fall, so only complete months may show one.
-    if found.log_ratio < 0 and not months.is_complete.all() and months.is_complete.any():
-        used = months[months.is_complete]
-        if set_since is None or set_since <= used.index[-1]:
-            found = present_level(series.where(months.is_complete.to_numpy()), set_since)
-        else:
-            used = months
-            found = found._replace(is_off=False)
+    found, is_used = level_despite_late_claims(series, months.is_complete.to_numpy(), set_since)
     listed = [
         OutcomeMonth(
             month=first_of_month(each.Index),
@@ -131,4 +137,4 @@ def outcomes(tally: Tally, followed: FollowedRows, level_since: object) -> tuple
         )
         for each in months.itertuples()
     ]
-    return listed, _level(tally, used, found, set_since)
+    return listed, _level(tally, months[is_used], found, set_since)
