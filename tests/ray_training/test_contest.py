@@ -99,6 +99,14 @@ def test_a_lasting_rise_is_repaired_once_a_later_date_confirms_it(hold):
     assert mean_risk(hold.model, later) == pytest.approx(later["truth"].mean(), rel=0.06)
 
 
+def test_a_winner_that_is_all_but_the_model_in_service_is_not_promoted(hold, monkeypatch):
+    rows = landmark_rows(DAYS[:3], seasonal)
+    assert hold(rows, 2).winner
+    monkeypatch.setattr(verdict, "winner", lambda *_: "retrained")
+    again = hold(rows, 2)
+    assert again.winner is None and "differ by under 2%" in again.reason
+
+
 def test_no_label_of_the_judged_date_shapes_what_is_judged(hold):
     rows = landmark_rows(DAYS[:3], seasonal)
     changed = (rows["day"] == DAYS[2]) & rows.table.split.isin(["train", "valid"]) & (rows["subject"] % 5 == 0)

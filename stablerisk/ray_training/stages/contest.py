@@ -32,6 +32,8 @@ from stablerisk.shared.stages.training import Procedure
 from stablerisk.shared.storage.model_files import FORMAT, LEARNED_CROSSWALK, checksum
 
 _CLEAR_Z = 2.0
+# A winner's level is set again after the verdict, which may leave it all but the model in service.
+_LEAST_CHANGE = 0.02
 _ONE_SEASON = "level_of_one_season"
 _YEAR_COMPLETED = "the model in service had the level of one season, and a whole year has now matured"
 _SAME_DATES = (
@@ -207,6 +209,11 @@ def _at_the_present_level(
     return result, relevelling.relevelled(model, level)
 
 
+def _refused(result: ContestResult, why: str) -> ContestResult:
+    reason = f"{result.reason}, but {why}"
+    return result.model_copy(update={"winner": None, "reason": reason, "details": None, "level": None})
+
+
 def _against_in_service(
     result: ContestResult, winner: Model, in_service: Model, experiment: Experiment, request: ContestRequest
 ) -> ContestResult:
@@ -214,12 +221,14 @@ def _against_in_service(
     group = experiment.context.group
     rows = experiment.rows
     latest = rows.where(rows["day"] > group.distinct(rows["day"])[-1] - RECENT_DAYS)
-    new, old = group.sum([expit(each.logits(latest)).sum() for each in (winner, in_service)])
+    new_risks, old_risks = (expit(each.logits(latest)) for each in (winner, in_service))
+    new, old, apart = group.sum([new_risks.sum(), old_risks.sum(), np.abs(new_risks - old_risks).sum()])
+    if apart < _LEAST_CHANGE * old:
+        return _refused(result, f"its risks would differ by under {_LEAST_CHANGE:.0%} from those in service")
     follows_a_rise = result.level is not None and new > old
     has_moved = max(new / old, old / new) > MATERIAL_CHANGE
     if request.monitoring and request.monitoring.data_is_in_doubt and has_moved and not follows_a_rise:
-        reason = f"{result.reason}, but it would move the level of the risks while an alert puts the data in doubt"
-        return result.model_copy(update={"winner": None, "reason": reason, "details": None, "level": None})
+        return _refused(result, "it would move the level of the risks while an alert puts the data in doubt")
     return result.model_copy(update={"risk_ratio": float(new / old)})
 
 
