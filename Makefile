@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 JAVA := $(shell java -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || echo ,java)
 export UV_COMPILE_BYTECODE ?= 1
 
-.PHONY: setup demo test test-cluster test-versions test-image benchmark lint
+.PHONY: setup demo test test-most test-longest test-cluster test-versions test-image benchmark lint
 
 setup: $(VENV)/.installed
 
@@ -20,8 +20,14 @@ demo: setup
 	$(BIN)/python examples/demo.py
 
 # The tests' models are tiny, and PyTorch's threads would only fight Spark for the cores.
-test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
+# It starts no engine, so with --jobs it can run beside the others.
+LONGEST := tests/commands/test_served_risk.py::test_every_situation_at_once
+test: test-most test-longest
+test-most: setup
+	$(PYTEST) --deselect $(LONGEST)
+test-longest: setup
+	$(PYTEST) -p no:cacheprovider $(LONGEST)
 
 .cache/jars: tests/cluster/pom.xml
 	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=$(CURDIR)/$@
