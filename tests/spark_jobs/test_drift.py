@@ -78,6 +78,14 @@ def test_the_page_shows_no_count_of_a_code_that_few_people_had_however_often(eng
     assert "&lt;11 people" in page and ">180<" not in page and "about 180" not in page
 
 
+def test_a_change_in_which_no_single_code_stands_out_is_still_dated(claims, tmp_path, monkeypatch):
+    changed_codes = Scan.changed_codes
+    monkeypatch.setattr(Scan, "changed_codes", lambda scan, month: changed_codes(scan, month).head(0))
+    with open_pipeline(claims.study(), tmp_path) as pipeline:
+        (change,) = pipeline.drift().result.changes
+    assert (str(change.date), change.codes, change.monthly_people) == ("2015-10-01", [], {})
+
+
 def rate_sums(seed, later_rate):
     """Quarterly dates with unequal weights; the rate is 2% until 2015."""
     rng = np.random.default_rng(seed)
